@@ -1,0 +1,1 @@
+"""Property-based checks that training state means the same after any sequence of operations."""

@@ -1,0 +1,3 @@
+from weightproof.cli import main
+
+main(prog_name="weightproof")

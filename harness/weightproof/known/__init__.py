@@ -1,0 +1,1 @@
+"""The findings that ship with weightproof, and those that a user has accepted."""

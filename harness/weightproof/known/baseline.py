@@ -1,0 +1,30 @@
+"""Stored findings: one JSON file each, named by id."""
+
+from pathlib import Path
+
+from weightproof.results import files
+from weightproof.results.records import FORMAT, Id, Kind, Record, Witness
+
+SHIPPED = Path(__file__).with_name("findings")
+
+
+class Known(Record):
+    format: int = FORMAT
+    id: Id
+    kind: Kind = "defect"
+    summary: str
+    reason: str
+    """The promise that is broken, and why the finding does not fail the gate."""
+    witness: Witness
+
+
+def load(*folders: Path) -> list[Known]:
+    """The findings in these folders. Of two with one id, the later folder's counts."""
+    paths = [path for folder in folders for path in sorted(folder.glob("*.json"))]
+    return list({known.id: known for known in (files.read(p, Known) for p in paths)}.values())
+
+
+def save(known: Known, folder: Path) -> Path:
+    path = folder / f"{known.id}.json"
+    files.write(path, known)
+    return path

@@ -1,0 +1,177 @@
+"""The records in `results.json` and in witness files. `docs/formats.md` describes them."""
+
+import hashlib
+import json
+from datetime import datetime
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, JsonValue
+
+FORMAT = 1
+
+ORACLES = (
+    "weight-round-trip",
+    "slot-order",
+    "ema-persistence",
+    "training-step",
+    "resume",
+    "reassignment",
+    "structure",
+    "isolation",
+    "no-crash",
+)
+
+Id = Annotated[str, Field(pattern=r"^[0-9a-f]{8}$")]
+Status = Literal["new", "regressed", "known", "fixed", "flaky"]
+Kind = Literal["defect", "hazard"]
+Number = float | None
+"""JSON has no NaN or infinity, so `None` stands for both."""
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+
+class Symptom(Record):
+    """What a finding matches: a violation of this kind, in a program with all these features."""
+
+    oracle: str
+    component: str
+    needs: tuple[str, ...] = ()
+
+    def id_on(self, target: str) -> str:
+        key = [target, self.oracle, self.component, sorted(self.needs)]
+        return hashlib.sha256(json.dumps(key).encode()).hexdigest()[:8]
+
+
+class Witness(Record):
+    """A reduced program, with what it showed and where."""
+
+    format: int = FORMAT
+    subject: Literal["target", "job", "upgrade"] = "target"
+    target: str
+    versions: dict[str, str] = {}
+    symptom: Symptom
+    variants: tuple[Symptom, ...] = ()
+    """Other symptoms that were traced to the same cause."""
+    program: dict[str, JsonValue]
+    neighbour: dict[str, JsonValue] | None = None
+    """A program one edit away that passes."""
+
+
+class HeatMap(Record):
+    """The differing tensor as a matrix, cropped if it is large."""
+
+    kind: Literal["heat-map"] = "heat-map"
+    name: str
+    got: list[list[Number]]
+    expected: list[list[Number]]
+
+
+class Permutation(Record):
+    """`got[i]` stands where `expected[i]` belongs."""
+
+    kind: Literal["permutation"] = "permutation"
+    expected: list[str]
+    got: list[str]
+
+
+class Curves(Record):
+    """One element of a weight and of its average, after each step."""
+
+    kind: Literal["curves"] = "curves"
+    name: str
+    steps: list[str]
+    series: dict[str, list[Number]]
+
+
+Picture = Annotated[HeatMap | Permutation | Curves, Field(discriminator="kind")]
+
+
+class Explanation(Record):
+    """A violation as a person reads it."""
+
+    summary: str
+    setup: str = ""
+    """The model and optimizer, in one line."""
+    timeline: tuple[str, ...] = ()
+    failing_step: int | None = None
+    """An index into `timeline`; `None` if it showed before or after all operations."""
+    got: str = ""
+    expected: str = ""
+    details: tuple[tuple[str, str], ...] = ()
+    """Further labelled lines, such as a warning or a traceback."""
+    picture: Picture | None = None
+
+
+class Finding(Explanation):
+    id: Id
+    target: str
+    oracle: str
+    component: str = ""
+    status: Status
+    kind: Kind = "defect"
+    witness: str
+    script: str
+    replay: str = ""
+    """The flags that follow `weightproof replay WITNESS`, quoted for a shell."""
+    occurrences: int = 0
+    """How many generated programs showed it."""
+    seconds_to_find: float | None = None
+    reason: str = ""
+    """For a stored finding, why it was accepted."""
+
+
+class Survival(Record):
+    """How often one component came through one route."""
+
+    route: str
+    component: str
+    promised: bool
+    kept: int
+    lost: int
+
+
+class TargetResult(Record):
+    name: str
+    versions: dict[str, str] = {}
+    programs: int = 0
+    operations: dict[str, int] = {}
+    checks: dict[str, int] = {}
+    """Per oracle. 0 is "not exercised"; an oracle that is absent is not supported."""
+    errors: tuple[str, ...] = ()
+    """Why this target is inconclusive."""
+    skipped: str = ""
+    """Why a target that nobody asked for by name did not run."""
+    suppressed: int = 0
+    """Checks that a known finding failed, or kept from being made."""
+    suppressed_share: float = 0.0
+    seconds: float = 0.0
+    survival: tuple[Survival, ...] = ()
+    not_checked: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+
+
+class Results(Record):
+    format: int = FORMAT
+    started: datetime
+    seconds: float = 0.0
+    seed: int = 0
+    targets: tuple[TargetResult, ...] = ()
+    findings: tuple[Finding, ...] = ()
+    errors: tuple[str, ...] = ()
+    """Why the run as a whole is inconclusive."""
+
+    @property
+    def failures(self) -> list[Finding]:
+        return [finding for finding in self.findings if finding.status in ("new", "regressed")]
+
+    @property
+    def doubts(self) -> list[str]:
+        """Every reason why this run cannot be green."""
+        by_target = [f"{t.name}: {error}" for t in self.targets for error in t.errors]
+        return [*self.errors, *by_target]
+
+    @property
+    def exit_status(self) -> int:
+        return 1 if self.failures else 3 if self.doubts else 0

@@ -1,0 +1,222 @@
+"""Searching several subjects at once, on a fair share of one budget."""
+
+import math
+import os
+import shlex
+import threading
+import time
+import traceback
+from collections import Counter
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import Any
+
+from weightproof.errors import BadInput, HarnessFault, NotInstalled, Unavailable
+from weightproof.known.baseline import Known
+from weightproof.results.folder import Outcome
+from weightproof.results.records import Results, Survival, TargetResult
+from weightproof.search.lane import Lane, Tally
+from weightproof.search.ledger import Ledger
+from weightproof.search.subject import Profile, Subject
+
+ERRORS_KEPT = 5
+
+
+@dataclass(frozen=True)
+class Effort:
+    """How much to search: until `budget` seconds are over or each subject ran `programs`."""
+
+    budget: float | None = None
+    programs: int | None = None
+    seed: int = 0
+    jobs: int = field(default_factory=lambda: min(os.cpu_count() or 1, 4))
+
+
+@dataclass(frozen=True)
+class Request:
+    """A subject to search. `open` is called once for each lane that it gets."""
+
+    name: str
+    open: Callable[[], Subject[Any]]
+    required: bool = True
+    """Whether a missing framework makes the run inconclusive, instead of being a skip."""
+    divisible: bool = True
+    """Whether several lanes may search it side by side, each with its own seed."""
+
+
+class Observer:
+    """Hears about progress, one call at a time, from the searching threads."""
+
+    def program(self, name: str, programs: int) -> None: ...
+
+    def finding(self, so_far: Outcome) -> None: ...
+
+
+@dataclass
+class _Account:
+    request: Request
+    ledger: Ledger
+    tallies: list[Tally] = field(default_factory=list)
+    subjects: list[Subject[Any]] = field(default_factory=list)
+    profile: Profile | None = None
+    skipped: str = ""
+    seconds: float = 0.0
+
+
+class Search:
+    def __init__(
+        self,
+        requests: Sequence[Request],
+        effort: Effort,
+        known: Sequence[Known] = (),
+        observer: Observer | None = None,
+    ) -> None:
+        self._effort = effort
+        self._observer = observer or Observer()
+        self._accounts = [
+            _Account(request, Ledger(k for k in known if k.witness.target == request.name))
+            for request in requests
+        ]
+        self._lock = threading.RLock()
+        self._started = datetime.now(UTC)
+        self._began = time.monotonic()
+        self._interrupted = False
+        self._waiting = 0
+
+    def run(self) -> Outcome:
+        """Search to the end. After Ctrl-C the outcome is partial, and inconclusive."""
+        jobs, lanes = self._effort.jobs, []
+        for account in self._accounts:
+            width = max(1, jobs // len(self._accounts)) if account.request.divisible else 1
+            lanes += [(account, number, width) for number in range(width)]
+        self._waiting = len(lanes)
+        with ThreadPoolExecutor(jobs) as pool:
+            try:
+                for future in [pool.submit(self._run_lane, *lane) for lane in lanes]:
+                    future.result()
+            except KeyboardInterrupt:
+                self._abort()
+            except BaseException:
+                self._abort()
+                raise
+        return self._outcome(finished=not self._interrupted)
+
+    def _abort(self) -> None:
+        with self._lock:
+            self._interrupted = True
+            for account in self._accounts:
+                for subject in account.subjects:
+                    subject.abort()
+
+    def _next_deadline(self) -> float:
+        """What is left of the budget, divided by the rounds of lanes that are still to start."""
+        rounds = math.ceil(self._waiting / self._effort.jobs)
+        self._waiting -= 1
+        if self._effort.budget is None:
+            return math.inf
+        now = time.monotonic()
+        return now + (self._began + self._effort.budget - now) / rounds
+
+    def _run_lane(self, account: _Account, number: int, width: int) -> None:
+        with self._lock:
+            if self._interrupted:
+                return
+            deadline, began = self._next_deadline(), time.monotonic()
+            subject, tally = account.request.open(), Tally()
+            account.subjects.append(subject)
+            account.tallies.append(tally)
+        total = self._effort.programs
+        try:
+            account.profile = subject.start()
+            lane = Lane(
+                subject,
+                account.profile,
+                account.ledger,
+                tally,
+                deadline,
+                on_program=lambda: self._tell_program(account),
+                on_finding=self._tell_finding,
+                began=began,
+            )
+            lane.replay_stored()
+            limit = None if total is None else len(range(number, total, width))
+            lane.search(self._effort.seed * 1000 + number, limit)
+        except (Unavailable, HarnessFault) as error:
+            if isinstance(error, NotInstalled) and not account.request.required:
+                account.skipped = str(error)
+            elif not self._interrupted:
+                tally.errors.append(str(error))
+        except (BadInput, OSError):
+            raise
+        except Exception:  # One subject's trouble must not cost the findings on the others.
+            tally.errors.append(f"weightproof's own fault:\n{traceback.format_exc()}")
+        finally:
+            subject.close()
+            account.seconds += time.monotonic() - began
+
+    def _tell_program(self, account: _Account) -> None:
+        with self._lock:
+            self._observer.program(account.request.name, sum(t.programs for t in account.tallies))
+
+    def _tell_finding(self) -> None:
+        with self._lock:
+            self._observer.finding(self._outcome(finished=False))
+
+    def _outcome(self, *, finished: bool) -> Outcome:
+        entries = [
+            (entry, shlex.join(account.profile.replay))
+            for account in self._accounts
+            if account.profile
+            for entry in account.ledger.entries
+        ]
+        results = Results(
+            started=self._started,
+            seconds=round(time.monotonic() - self._began, 1),
+            seed=self._effort.seed,
+            targets=tuple(_result(account, finished) for account in self._accounts),
+            findings=tuple(entry.finding(replay) for entry, replay in entries),
+            errors=() if finished else ("The run was interrupted; these results are partial.",),
+        )
+        return Outcome(results, {entry.id: entry.evidence() for entry, _ in entries})
+
+
+def _result(account: _Account, finished: bool) -> TargetResult:
+    operations: Counter[str] = Counter()
+    checks: Counter[str] = Counter()
+    survival: Counter[tuple[str, str, bool, bool]] = Counter()
+    for tally in account.tallies:  # copied, since other threads may be counting
+        operations.update(dict(tally.operations))
+        checks.update(dict(tally.checks))
+        survival.update(dict(tally.survival))
+    errors = list(dict.fromkeys(error for tally in account.tallies for error in tally.errors))
+    if finished and not (errors or account.skipped or checks.total()):
+        errors = ["Nothing was checked. Give the search more time."]
+    suppressed = sum(tally.suppressed for tally in account.tallies)
+    profile = account.profile or Profile({}, ())
+    result = TargetResult(
+        name=account.request.name,
+        versions=dict(profile.versions),
+        programs=sum(tally.programs for tally in account.tallies),
+        operations=dict(sorted(operations.items())),
+        checks={oracle: checks[oracle] for oracle in profile.oracles},
+        errors=tuple(errors[:ERRORS_KEPT]),
+        skipped=account.skipped,
+        suppressed=suppressed,
+        suppressed_share=round(suppressed / max(1, checks.total() + suppressed), 4),
+        seconds=round(account.seconds, 1),
+        survival=tuple(
+            Survival(
+                route=route,
+                component=component,
+                promised=promised,
+                kept=survival[route, component, promised, True],
+                lost=survival[route, component, promised, False],
+            )
+            for route, component, promised in sorted({key[:3] for key in survival})
+        ),
+    )
+    if finished and account.profile:
+        result = account.subjects[0].annotate(result)
+    return result

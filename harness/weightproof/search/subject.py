@@ -1,0 +1,114 @@
+"""What the engine needs from the thing under test: a target, an upgrade or a user's job."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Generic, Literal, TypeVar
+
+from pydantic import BaseModel
+
+from weightproof.results.records import Explanation, Kind, Survival, TargetResult
+
+P = TypeVar("P", bound=BaseModel)
+
+
+@dataclass(frozen=True)
+class Profile:
+    """What a subject knows about itself once it has started."""
+
+    versions: Mapping[str, str]
+    oracles: Sequence[str]
+    """The oracles that it supports."""
+    replay: Sequence[str] = ()
+    """The flags that `weightproof replay` needs to reach it again."""
+
+
+@dataclass(frozen=True)
+class Failure:
+    """A violation as the engine sees it."""
+
+    oracle: str
+    component: str
+    features: frozenset[str]
+    """What is out of the ordinary in the program, up to the operation that failed."""
+    violation: Any
+    """The subject's own account, which is handed back to it."""
+    kind: Kind = "defect"
+
+
+@dataclass(frozen=True)
+class Examination:
+    """The judgement on one program."""
+
+    failures: Sequence[Failure] = ()
+    """Causes before their possible consequences."""
+    checks: Mapping[str, int] = field(default_factory=dict)
+    operations: Mapping[str, int] = field(default_factory=dict)
+    forgone: int = 0
+    """Checks that could not be made because of the failures."""
+    survival: Sequence[Survival] = ()
+
+
+@dataclass(frozen=True)
+class Edit(Generic[P]):
+    """One way to make a program simpler."""
+
+    label: str
+    """Names the edit across programs, so that one that did not work is not tried over and over."""
+    program: P
+    substitutes: bool = False
+    """It puts a more ordinary part in the place of another, instead of only removing."""
+
+
+class Subject(ABC, Generic[P]):
+    """One thread uses a subject at a time; only `abort` may come from another."""
+
+    kind: ClassVar[Literal["target", "job", "upgrade"]]
+    program_type: type[P]
+    name: str
+
+    @abstractmethod
+    def start(self) -> Profile:
+        """Get ready, or raise `Unavailable`."""
+
+    @abstractmethod
+    def programs(self, seed: int) -> Iterator[P]:
+        """What to try, in order. The search ends early if this does."""
+
+    @abstractmethod
+    def examine(self, program: P, *, fresh: bool = False) -> Examination:
+        """Run and judge, with `fresh` in a process that has run nothing else.
+
+        Raises `HarnessFault` if we are to blame, `Unavailable` if going on is pointless, and
+        `BadInput` for a stored program that this subject cannot run.
+        """
+
+    @abstractmethod
+    def simpler(self, program: P, failure: Failure) -> Iterator[Edit[P]]:
+        """Bold edits first, and substitutions last. Each must make strict progress."""
+
+    @abstractmethod
+    def explain(self, program: P, failure: Failure) -> Explanation: ...
+
+    @abstractmethod
+    def script(self, program: P, failure: Failure, *, verify: bool = False) -> str:
+        """A standalone reproduction. `verify` allows running it, to choose one that fails."""
+
+    @abstractmethod
+    def abort(self) -> None:
+        """Make whatever is in progress raise `Unavailable` soon."""
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    def features(self, program: P) -> frozenset[str]:
+        """Every feature that a failure of this program could have, for steering round it."""
+        return frozenset()
+
+    def same_failure(self, original: Failure, other: Failure) -> bool:
+        """Whether reduction may take `other` for `original`."""
+        return (original.oracle, original.component) == (other.oracle, other.component)
+
+    def annotate(self, result: TargetResult) -> TargetResult:
+        """Add what only the subject knows, such as notes and what was not checked."""
+        return result

@@ -1,0 +1,141 @@
+"""The worker process: runs the source it is sent, cell by cell, and answers for each.
+
+It is started by path in an interpreter that may be Python 3.6 and need not have weightproof.
+The first request is the prelude, which imports the framework. On Linux the process then only
+forks: a child serves requests, and whenever it ends, the next one starts from the clean import.
+That makes a fresh process cost milliseconds instead of seconds.
+"""
+
+import contextlib
+import gc
+import linecache
+import os
+import runpy
+import shutil
+import signal
+import sys
+import traceback
+import types
+import warnings
+from typing import Any, Dict
+
+RUNTIME = "weightproof_runtime"
+
+wire = runpy.run_path(os.path.join(os.path.dirname(__file__), "wire.py"))
+
+
+class Channel:
+    """The pipes to the controller, moved out of the reach of anything that prints."""
+
+    def __init__(self) -> None:
+        self.requests, self.replies = os.dup(0), os.fdopen(os.dup(1), "wb")
+        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+        os.dup2(2, 1)
+
+    def receive(self) -> Any:
+        return wire["decode"](self._read)
+
+    def send(self, frame: bytes) -> None:
+        self.replies.write(frame)
+        self.replies.flush()
+
+    def _read(self, size: int) -> bytes:
+        # Unbuffered, so that a child never takes bytes meant for the next one.
+        data = b""
+        while len(data) < size:
+            chunk = os.read(self.requests, size - len(data))
+            if not chunk:
+                raise EOFError
+            data += chunk
+        return data
+
+
+def compiled(source: str, name: str, mode: str) -> Any:
+    linecache.cache[name] = (len(source), None, source.splitlines(True), name)
+    return compile(source, name, mode)
+
+
+def describe(error: BaseException, reading: bool) -> Dict[str, Any]:
+    frames = traceback.extract_tb(error.__traceback__)
+    return {
+        "type": type(error).__name__,
+        "message": str(error)[:2000],
+        "file": frames[-1].filename,
+        "function": frames[-1].name,
+        "traceback": "".join(traceback.format_exception(type(error), error, error.__traceback__)),
+        "reading": reading,
+    }
+
+
+def run_cell(cell: Dict[str, str], name: str, scope: Dict[str, Any], channel: Channel) -> bool:
+    """Run one cell and send its reply. False if it raised."""
+    reading = False
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        try:
+            exec(compiled(cell["run"], name, "exec"), scope)
+            said = [str(w.message)[:500] for w in caught if w.category is UserWarning]
+            reading = True
+            value = eval(compiled(cell["read"], "<read>", "eval"), scope)
+            frame = wire["encode"]({"value": value, "warnings": said})
+        except (Exception, SystemExit) as error:
+            channel.send(wire["encode"]({"error": describe(error, reading)}))
+            return False
+    channel.send(frame)
+    return True
+
+
+def serve(channel: Channel, prelude: Dict[str, Any]) -> None:
+    scope = dict(prelude)
+    while True:
+        request = channel.receive()
+        if request.get("retire"):
+            return
+        if not request["keep"]:
+            scope = dict(prelude)
+        for number, cell in enumerate(request["cells"]):
+            if not run_cell(cell, f"<cell {number}>", scope, channel):
+                break
+
+
+def supervise(channel: Channel, prelude: Dict[str, Any], scratch: str) -> None:
+    """Keep one serving child alive for as long as the controller lives."""
+    controller = os.getppid()
+
+    def leave_if_orphaned(*_: Any) -> None:
+        if os.getppid() != controller:
+            shutil.rmtree(scratch, ignore_errors=True)
+            os.killpg(0, signal.SIGKILL)
+
+    while True:
+        child = os.fork()
+        if child == 0:
+            signal.signal(signal.SIGALRM, signal.SIG_DFL)
+            with contextlib.suppress(EOFError, BrokenPipeError):
+                serve(channel, prelude)
+            os._exit(0)
+        signal.signal(signal.SIGALRM, leave_if_orphaned)
+        signal.setitimer(signal.ITIMER_REAL, 0.5, 0.5)
+        _, status = os.waitpid(child, 0)
+        code = -os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status)
+        channel.send(wire["encode"]({"ended": code}))
+
+
+def main(scratch: str, mode: str) -> None:
+    del sys.path[0]  # our folder, whose modules must not shadow the user's
+    channel = Channel()
+    runtime = sys.modules[RUNTIME] = types.ModuleType(RUNTIME)
+    try:
+        if run_cell(channel.receive(), "<runtime>", vars(runtime), channel):
+            if hasattr(gc, "freeze"):
+                gc.freeze()  # collections would otherwise walk the whole framework every time
+            if mode == "fork":
+                supervise(channel, vars(runtime), scratch)
+            serve(channel, vars(runtime))
+    except (EOFError, BrokenPipeError):
+        shutil.rmtree(scratch, ignore_errors=True)
+    os._exit(0)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

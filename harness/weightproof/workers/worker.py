@@ -1,0 +1,203 @@
+"""The controller's handle on one worker process."""
+
+import contextlib
+import os
+import select
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import ml_dtypes  # noqa: F401  (teaches NumPy the bfloat16 that workers send)
+
+from weightproof.errors import NotInstalled, Unavailable
+from weightproof.program.history import Error
+from weightproof.workers import wire
+from weightproof.workers.environment import Environment
+
+STARTUP_SECONDS = 300.0
+OUTPUT_KEPT = 4000
+
+
+@dataclass(frozen=True)
+class Cell:
+    """Statements to run, and an expression whose value is sent back afterwards."""
+
+    run: str
+    read: str = "None"
+
+
+@dataclass(frozen=True)
+class Reply:
+    value: Any = None
+    warnings: tuple[str, ...] = ()
+    error: Error | None = None
+
+
+class Worker:
+    """A process that has run `prelude`. It starts on first use, and again after any death.
+
+    With `fork`, fresh processes are forked from the one that ran the prelude. Without it, each is
+    a new interpreter, which is the right choice if the prelude starts threads or touches a GPU.
+    """
+
+    def __init__(
+        self,
+        environment: Environment,
+        prelude: Cell,
+        variables: Mapping[str, str] | None = None,
+        *,
+        fork: bool = True,
+        patience: float = 120.0,
+    ) -> None:
+        self.environment = environment
+        self.patience = patience
+        """Seconds after which a silent cell counts as hung."""
+        self._prelude = prelude
+        self._variables = {**(variables or {}), **environment.variables}
+        self._fork = fork and sys.platform == "linux"
+        self._process: subprocess.Popen[bytes] | None = None
+        self._scratch: Path | None = None
+        self._greeting: Any = None
+        self._output = b""
+        self._aborted = False
+
+    def start(self) -> Any:
+        """The value that the prelude read. Raises `Unavailable` if the prelude cannot run."""
+        if self._aborted:
+            raise Unavailable("The run was interrupted.")
+        if self._process is None:
+            self._spawn()
+            self._send(asdict(self._prelude))
+            reply = self._receive(STARTUP_SECONDS)
+            if reply.error:
+                self._kill()
+                missing = reply.error.type == "ModuleNotFoundError"
+                raise (NotInstalled if missing else Unavailable)(reply.error.headline)
+            self._greeting = reply.value
+        return self._greeting
+
+    def run(self, cells: Sequence[Cell], *, keep: bool = False) -> list[Reply]:
+        """Replies up to and including the first error. `keep` goes on in the last run's scope."""
+        self.start()
+        self._send({"cells": [asdict(cell) for cell in cells], "keep": keep})
+        replies: list[Reply] = []
+        while len(replies) < len(cells) and not (replies and replies[-1].error):
+            replies.append(self._receive(self.patience))
+        if self._aborted:
+            raise Unavailable("The run was interrupted.")
+        return replies
+
+    def refresh(self) -> None:
+        """Make the next run happen in a process that has run nothing but the prelude."""
+        if self._process and self._fork:
+            self._send({"retire": True})
+            self._receive(self.patience)
+        else:
+            self._kill()
+
+    @contextlib.contextmanager
+    def folder(self) -> Iterator[Path]:
+        """A temporary folder, which is removed even if the controller is killed."""
+        with tempfile.TemporaryDirectory(dir=self._root(), ignore_cleanup_errors=True) as name:
+            yield Path(name)
+
+    def abort(self) -> None:
+        """From any thread: end the process, and make the run in progress raise."""
+        self._aborted = True
+        self._signal()
+
+    def close(self) -> None:
+        self._kill()
+        if self._scratch:
+            shutil.rmtree(self._scratch, ignore_errors=True)
+            self._scratch = None
+
+    def _root(self) -> Path:
+        if self._scratch is None:
+            self._scratch = Path(tempfile.mkdtemp(prefix="weightproof-"))
+        return self._scratch
+
+    def _spawn(self) -> None:
+        loop, scratch = Path(__file__).with_name("loop.py"), str(self._root())
+        self._output = b""
+        try:
+            self._process = subprocess.Popen(
+                [self.environment.python, str(loop), scratch, "fork" if self._fork else "serve"],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+                bufsize=0,
+                env={**os.environ, "TMPDIR": scratch, **self._variables},
+                start_new_session=True,
+            )
+        except OSError as error:
+            raise Unavailable(f"Cannot start {self.environment.python}: {error}") from error
+
+    def _signal(self) -> None:
+        if process := self._process:
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                os.killpg(process.pid, signal.SIGKILL)
+
+    def _kill(self) -> int:
+        if self._process is None:
+            return 0
+        self._signal()
+        with self._process as process:  # closes the pipes and waits
+            self._process = None
+        return process.returncode
+
+    def _send(self, message: object) -> None:
+        assert self._process
+        assert self._process.stdin
+        frame = memoryview(wire.encode(message))
+        with contextlib.suppress(BrokenPipeError):  # the next receive reports the death
+            while frame:
+                frame = frame[os.write(self._process.stdin.fileno(), frame) :]
+
+    def _receive(self, seconds: float) -> Reply:
+        deadline = time.monotonic() + seconds
+        try:
+            message = wire.decode(lambda size: self._read(size, deadline))
+        except TimeoutError:
+            self._kill()
+            return self._death("Hang", f"no answer within {seconds:g} s")
+        except EOFError:
+            message = {"ended": self._kill()}
+        if "ended" in message:
+            code = message["ended"]
+            cause = signal.strsignal(-code) if code < 0 else f"exit status {code}"
+            return self._death("ProcessDied", f"the process ended: {cause}")
+        if "error" in message:
+            return Reply(error=Error(**message["error"]))
+        return Reply(message["value"], tuple(message["warnings"]))
+
+    def _death(self, kind: str, message: str) -> Reply:
+        return Reply(error=Error(kind, message, traceback=self._output.decode(errors="replace")))
+
+    def _read(self, size: int, deadline: float) -> bytes:
+        """Exactly `size` bytes of replies. Meanwhile, drain what the worker prints."""
+        assert self._process
+        replies, output = self._process.stdout, self._process.stderr
+        assert replies
+        assert output
+        data = bytearray()
+        while len(data) < size:
+            left = deadline - time.monotonic()
+            if left <= 0:
+                raise TimeoutError
+            ready, _, _ = select.select([replies, output], [], [], left)
+            if output in ready:
+                self._output = (self._output + output.read(1 << 16))[-OUTPUT_KEPT:]
+            if replies in ready:
+                chunk = replies.read(min(size - len(data), 1 << 20))
+                if not chunk:
+                    raise EOFError
+                data += chunk
+        return bytes(data)
