@@ -13,7 +13,15 @@ from weightproof.errors import BadInput, HarnessFault, Unavailable, unknown
 COMMANDS = {
     "run": "Search frameworks for bugs in their handling of training state.",
     "replay": "Run a witness again.",
+    "check": "Check that your own training code resumes exactly.",
+    "upgrade": "Save in one environment, then load and continue in another.",
+    "bisect": "Find the release at which a witness changes its verdict.",
+    "golden": "Record checkpoints today, and check them after an upgrade.",
+    "accept": "Record findings as known, with a reason.",
+    "merge": "Fold the results of several shards into one report.",
+    "report": "Rebuild a report from its results.",
     "targets": "List the targets, and which of them are installed.",
+    "environments": "List or remove the cached pinned environments.",
 }
 
 
