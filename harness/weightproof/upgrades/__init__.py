@@ -1,0 +1,1 @@
+"""Checkpoints that outlive a release: upgrades, golden checkpoints and bisection."""
