@@ -1,1 +1,108 @@
-"""The pytest plugin."""
+"""The pytest plugin: one search per session, and the same output folder as the command line.
+
+pytest loads this wherever weightproof is installed. Until a test asks for it, it reads no
+settings, imports nothing heavy, prints nothing and writes nothing.
+"""
+
+import secrets
+import shutil
+import tempfile
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+from weightproof.errors import BadInput
+from weightproof.gate.flags import FLAGS
+
+if TYPE_CHECKING:
+    from weightproof.gate.session import Session
+    from weightproof.gate.settings import Settings
+
+_COMMON = pytest.StashKey[dict[str, Any]]()
+"""What all processes of a session must agree on."""
+_VERDICT = pytest.StashKey[str]()
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    group = parser.getgroup("weightproof")
+    for flag in FLAGS.values():
+        takes: dict[str, Any] = {"action": "store_true"}
+        if flag.metavar:
+            takes = {"action": "append" if flag.repeats else "store", "metavar": flag.metavar}
+        group.addoption(
+            f"--weightproof-{flag.name}", dest=f"weightproof_{flag.key}", help=flag.help, **takes
+        )
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    config.stash[_COMMON] = getattr(config, "workerinput", {}).get("weightproof") or {
+        "shared": str(Path(tempfile.gettempdir(), f"weightproof-{secrets.token_hex(16)}")),
+        "started": datetime.now(UTC).isoformat(),
+        "fresh_seed": secrets.randbelow(10**9),
+    }
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_configure_node(node: Any) -> None:
+    node.workerinput["weightproof"] = node.config.stash[_COMMON]
+
+
+def settings(config: pytest.Config) -> "Settings":
+    """The session's settings, for a conftest that parametrizes by them."""
+    from weightproof.gate.settings import load
+
+    common = config.stash[_COMMON]
+    flags = {flag.key: config.getoption(f"weightproof_{flag.key}") for flag in FLAGS.values()}
+    try:
+        return load(flags, fresh_seed=common["fresh_seed"])
+    except BadInput as error:
+        raise pytest.UsageError(f"weightproof: {error}") from None
+
+
+@pytest.fixture(scope="session")
+def weightproof_session(pytestconfig: pytest.Config) -> "Session":
+    """Runs weightproof's searches, and turns their results into test outcomes."""
+    session = _session(pytestconfig)
+    Path(pytestconfig.stash[_COMMON]["shared"]).mkdir(mode=0o700, exist_ok=True)
+    return session
+
+
+def pytest_sessionfinish(session: pytest.Session) -> None:
+    config = session.config
+    shared = Path(config.stash[_COMMON]["shared"])
+    if hasattr(config, "workerinput") or not shared.exists():
+        return
+    from weightproof.report import terminal
+
+    try:
+        if not any(shared.glob("*/results.json")):
+            return
+        searches = _session(config)
+        results = searches.conclude().results
+        config.stash[_VERDICT] = terminal.verdict(results, searches.settings.out).plain
+        doubtful = bool(results.errors)  # No single test stands for the run as a whole.
+    except BadInput as error:
+        config.stash[_VERDICT], doubtful = str(error), True
+    finally:
+        shutil.rmtree(shared, ignore_errors=True)
+    if doubtful and session.exitstatus == pytest.ExitCode.OK:
+        session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
+
+def pytest_terminal_summary(terminalreporter: Any, config: pytest.Config) -> None:
+    if verdict := config.stash.get(_VERDICT, ""):
+        terminalreporter.section("weightproof")
+        terminalreporter.write_line(verdict)
+
+
+def _session(config: pytest.Config) -> "Session":
+    from weightproof.gate.session import Session
+
+    common = config.stash[_COMMON]
+    started = datetime.fromisoformat(common["started"])
+    try:
+        return Session(settings(config), Path(common["shared"]), started)
+    except BadInput as error:
+        raise pytest.UsageError(f"weightproof: {error}") from None

@@ -2,10 +2,10 @@
 
 import hashlib
 import json
-from datetime import datetime
+from collections import Counter
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, JsonValue
+from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, JsonValue
 
 FORMAT = 1
 
@@ -104,6 +104,15 @@ class Explanation(Record):
     picture: Picture | None = None
 
 
+class Change(Record):
+    """A package whose version differs from the previous run's. Empty means that it was absent."""
+
+    target: str
+    package: str
+    before: str
+    after: str
+
+
 class Finding(Explanation):
     id: Id
     target: str
@@ -120,6 +129,18 @@ class Finding(Explanation):
     seconds_to_find: float | None = None
     reason: str = ""
     """For a stored finding, why it was accepted."""
+    reproduced: bool = True
+    """Whether it showed in this run. A stored finding that was not replayed keeps its status."""
+    was: Status | None = None
+    """Its status in the last run that listed it."""
+    since: AwareDatetime | None = None
+    """The start of the first run in which it had this status."""
+    changes: tuple[Change, ...] = ()
+    """What had changed on its target in that run."""
+
+    @property
+    def fails(self) -> bool:
+        return self.status in ("new", "regressed")
 
 
 class Survival(Record):
@@ -130,6 +151,14 @@ class Survival(Record):
     promised: bool
     kept: int
     lost: int
+
+
+class Grid(Record):
+    """How each component of a job came through a restart after each number of steps."""
+
+    cuts: tuple[int, ...]
+    rows: dict[str, tuple[Literal["same", "note", "differs", "absent"], ...]]
+    """One cell per cut: "note" is a harmless difference, and "absent" was not compared."""
 
 
 class TargetResult(Record):
@@ -150,21 +179,57 @@ class TargetResult(Record):
     survival: tuple[Survival, ...] = ()
     not_checked: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
+    grid: Grid | None = None
+
+
+class Shard(Record):
+    number: int = Field(ge=1)
+    of: int = Field(ge=1, le=1024)
+
+    def __str__(self) -> str:
+        return f"{self.number}/{self.of}"
+
+
+class Canary(Record):
+    """The search for a planted fault, which shows that the gate can still turn red."""
+
+    caught: bool
+    programs: int
+
+
+class Digest(Record):
+    """One run as a point in the trends."""
+
+    started: AwareDatetime
+    exit_status: Literal[0, 1, 3]
+    programs: int
+    checks: int
+    findings: dict[Status, int]
 
 
 class Results(Record):
     format: int = FORMAT
-    started: datetime
+    started: AwareDatetime
     seconds: float = 0.0
     seed: int = 0
     targets: tuple[TargetResult, ...] = ()
     findings: tuple[Finding, ...] = ()
     errors: tuple[str, ...] = ()
     """Why the run as a whole is inconclusive."""
+    notices: tuple[str, ...] = ()
+    """What a reader should know, although it does not change the verdict."""
+    profile: str = ""
+    shard: Shard | None = None
+    canary: Canary | None = None
+    earlier: tuple[Digest, ...] = ()
+    """The runs that this one was compared with, oldest first."""
+    changes: tuple[Change, ...] = ()
+    unseen: tuple[Finding, ...] = ()
+    """Failures of the previous run that this one neither found nor replayed."""
 
     @property
     def failures(self) -> list[Finding]:
-        return [finding for finding in self.findings if finding.status in ("new", "regressed")]
+        return [finding for finding in self.findings if finding.fails]
 
     @property
     def doubts(self) -> list[str]:
@@ -173,5 +238,15 @@ class Results(Record):
         return [*self.errors, *by_target]
 
     @property
-    def exit_status(self) -> int:
+    def exit_status(self) -> Literal[0, 1, 3]:
         return 1 if self.failures else 3 if self.doubts else 0
+
+    @property
+    def digest(self) -> Digest:
+        return Digest(
+            started=self.started,
+            exit_status=self.exit_status,
+            programs=sum(target.programs for target in self.targets),
+            checks=sum(sum(target.checks.values()) for target in self.targets),
+            findings=Counter(finding.status for finding in self.findings),
+        )

@@ -1,0 +1,65 @@
+"""What the commands that search have in common: their options, and how a run is shown."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+from rich.console import Console
+
+from weightproof.gate.flags import FLAGS
+from weightproof.gate.progress import Progress
+from weightproof.gate.run import Gate
+from weightproof.gate.settings import Settings
+from weightproof.report import terminal
+from weightproof.results.folder import Outcome
+from weightproof.results.records import Results
+from weightproof.search.engine import Request
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def named(*names: str) -> Callable[[F], F]:
+    """Options for these flags. Their values arrive as keywords for `gate.settings.load`."""
+
+    def decorate(function: F) -> F:
+        for flag in (FLAGS[name] for name in reversed(names)):
+            function = click.option(
+                f"--{flag.name}",
+                flag.key,
+                metavar=flag.metavar or None,
+                is_flag=not flag.metavar,
+                multiple=flag.repeats,
+                help=flag.help,
+            )(function)
+        return function
+
+    return decorate
+
+
+def environment(function: F) -> F:
+    return named("with", "python")(function)
+
+
+def searching(function: F) -> F:
+    effort = ("profile", "budget", "programs", "seed", "jobs", "shard")
+    return named(*effort, "baseline", "no-baseline", "history", "out")(function)
+
+
+def search(requests: Sequence[Request], settings: Settings, programs: int | None = None) -> Outcome:
+    """Run the gate with live progress, and print its outcome.
+
+    `programs` applies if the settings limit nothing; `None` searches to the subjects' end.
+    """
+    gate = Gate(settings)
+    limit = None if settings.budget else settings.programs or programs
+    with Progress([request.name for request in requests], settings.budget, limit) as progress:
+        outcome = gate.run(requests, programs, progress)
+    show(outcome.results, settings.out)
+    return outcome
+
+
+def show(results: Results, out: Path) -> None:
+    console = Console(highlight=False)
+    for part in terminal.everything(results, out):
+        console.print(part, soft_wrap=True)  # A wrapped command could not be copied.

@@ -1,0 +1,24 @@
+"""`weightproof run`"""
+
+import sys
+from typing import Any
+
+import click
+
+from weightproof.cli import options
+from weightproof.gate import frameworks
+from weightproof.gate.settings import load
+
+
+@click.command("run")
+@options.named("target", "vocabulary")
+@options.environment
+@options.searching
+def command(**flags: Any) -> None:
+    """Search frameworks for bugs in their handling of training state.
+
+    Every option can also be set under [tool.weightproof] in pyproject.toml; flags win.
+    """
+    settings = load(flags)
+    outcome = options.search(frameworks.requests(settings), settings, frameworks.COMMIT_PROGRAMS)
+    sys.exit(outcome.results.exit_status)

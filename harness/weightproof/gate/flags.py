@@ -1,0 +1,50 @@
+"""The flags that the command line and pytest share. Each sets the setting of the same name.
+
+pytest imports this in every project that has weightproof installed, so it must stay light.
+"""
+
+from typing import NamedTuple
+
+
+class Flag(NamedTuple):
+    name: str
+    metavar: str
+    """Empty for a switch."""
+    help: str
+    repeats: bool = False
+
+    @property
+    def key(self) -> str:
+        """The name of the setting's field."""
+        return {"target": "targets", "with": "pins"}.get(self.name, self.name.replace("-", "_"))
+
+
+FLAGS = {
+    flag.name: flag
+    for flag in (
+        Flag("target", "NAME", "Search this target. Default: every installed one.", repeats=True),
+        Flag("vocabulary", "basic|full", "What programs are made of. Default: full."),
+        Flag("with", "PIN", "Use this release, such as keras==3.10.0.", repeats=True),
+        Flag("python", "PATH", "Run the framework in this interpreter."),
+        Flag(
+            "profile",
+            "commit|nightly",
+            "commit (default) is quick and repeatable. nightly has a time budget, a fresh seed, "
+            "a canary and a history.",
+        ),
+        Flag("budget", "TIME", "Wall time for the whole search, such as 90s, 5m or 1h30m."),
+        Flag("programs", "N", "Stop after this many programs on each target."),
+        Flag("seed", "N", "Default: a fresh one with a budget or at night, otherwise 0."),
+        Flag("jobs", "N", "Workers that run side by side. Default: the cores, at most 4."),
+        Flag("shard", "I/N", "Be machine I of N; `weightproof merge` joins their results."),
+        Flag("baseline", "DIR", "Accepted findings. Default: reports/baseline."),
+        Flag("no-baseline", "", "Use no stored finding or witness at all."),
+        Flag(
+            "history",
+            "DIR",
+            "Compare with the runs kept here, and keep this one. "
+            "Default at night: reports/history.",
+        ),
+        Flag("out", "DIR", "Where results and the report go. Default: reports/latest."),
+    )
+}

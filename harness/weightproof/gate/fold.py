@@ -1,0 +1,118 @@
+"""Several outcomes as one: the shards of a night, or the searches of a pytest session."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+
+from weightproof.results.folder import Evidence, Outcome
+from weightproof.results.records import Canary, Finding, Results, Survival, TargetResult
+
+
+def fold(parts: Sequence[Outcome]) -> Outcome:
+    runs = [part.results for part in parts]
+    targets = defaultdict(list)
+    for run in runs:
+        for target in run.targets:
+            targets[target.name].append(target)
+    findings, evidence = _findings(parts)
+    canaries = [run.canary for run in runs if run.canary]
+    listed = {finding.id for finding in findings}
+    results = Results(
+        started=min(run.started for run in runs),
+        seconds=max(run.seconds for run in runs),
+        seed=runs[0].seed,
+        profile=runs[0].profile,
+        targets=tuple(map(_target, targets.values())),
+        findings=findings,
+        errors=_distinct(run.errors for run in runs),
+        notices=_distinct(run.notices for run in runs),
+        canary=Canary(
+            caught=all(canary.caught for canary in canaries),
+            programs=max(canary.programs for canary in canaries),
+        )
+        if canaries
+        else None,
+        earlier=max((run.earlier for run in runs), key=len),
+        changes=tuple(dict.fromkeys(change for run in runs for change in run.changes)),
+        unseen=tuple({f.id: f for run in runs for f in run.unseen if f.id not in listed}.values()),
+    )
+    return Outcome(results, evidence)
+
+
+def _findings(parts: Sequence[Outcome]) -> tuple[tuple[Finding, ...], dict[str, Evidence]]:
+    """Of the sightings of one finding the gravest stands, with the shortest witness."""
+    sightings = [(f, part.evidence.get(f.id)) for part in parts for f in part.results.findings]
+    kept: dict[str, Finding] = {}
+    evidence: dict[str, Evidence] = {}
+    occurrences: Counter[str] = Counter()
+    for finding, proof in sorted(sightings, key=lambda sighting: _rank(*sighting)):
+        id = finding.id
+        if id not in kept and finding.status == "new" and proof:
+            id = next((i for i, e in evidence.items() if kept[i].fails and _covers(e, proof)), id)
+        if id not in kept:
+            kept[id] = finding
+            evidence |= {id: proof} if proof else {}
+        occurrences[id] += finding.occurrences
+    return tuple(
+        f.model_copy(update={"occurrences": occurrences[f.id]}) for f in kept.values()
+    ), evidence
+
+
+def _rank(finding: Finding, proof: Evidence | None) -> tuple[int, ...]:
+    """Seeing a bug outranks not seeing it, which outranks not having looked."""
+    order = ("regressed", "new", "known", "flaky", "fixed")
+    looked = finding.reproduced or finding.status == "fixed"
+    needs = len(proof.witness.symptom.needs) if proof else 0
+    return not looked, order.index(finding.status), proof is None, needs, len(finding.timeline)
+
+
+def _covers(general: Evidence, special: Evidence) -> bool:
+    """Whether one search that had found `general` would have taken `special` for it."""
+    other = special.witness.symptom
+    return general.witness.target == special.witness.target and any(
+        (s.oracle, s.component) == (other.oracle, other.component) and {*s.needs} <= {*other.needs}
+        for s in (general.witness.symptom, *general.witness.variants)
+    )
+
+
+def _target(parts: Sequence[TargetResult]) -> TargetResult:
+    ran = [part for part in parts if not part.skipped] or parts
+    checks = _sum(part.checks for part in ran)
+    suppressed = sum(part.suppressed for part in ran)
+    # One shard's gap may be what another one covered.
+    gaps = [gap for gap in ran[0].not_checked if all(gap in part.not_checked for part in ran)]
+    return TargetResult(
+        name=ran[0].name,
+        versions=next((part.versions for part in ran if part.versions), {}),
+        programs=sum(part.programs for part in ran),
+        operations=_sum(part.operations for part in ran),
+        checks=checks,
+        errors=_distinct(part.errors for part in ran),
+        skipped=ran[0].skipped,
+        suppressed=suppressed,
+        suppressed_share=round(suppressed / max(1, sum(checks.values()) + suppressed), 4),
+        seconds=round(sum(part.seconds for part in ran), 1),
+        survival=tuple(_survival(row for part in ran for row in part.survival)),
+        not_checked=tuple(gaps),
+        notes=_distinct(part.notes for part in ran),
+        grid=next((part.grid for part in ran if part.grid), None),
+    )
+
+
+def _survival(rows: Iterable[Survival]) -> Iterator[Survival]:
+    alike = defaultdict(list)
+    for row in rows:
+        alike[row.route, row.component, row.promised].append(row)
+    for _, group in sorted(alike.items()):
+        totals = {"kept": sum(row.kept for row in group), "lost": sum(row.lost for row in group)}
+        yield group[0].model_copy(update=totals)
+
+
+def _sum(counts: Iterable[Mapping[str, int]]) -> dict[str, int]:
+    total: Counter[str] = Counter()
+    for count in counts:
+        total.update(count)  # Unlike +, this keeps the zeros that mean "not exercised".
+    return dict(total)
+
+
+def _distinct(groups: Iterable[Iterable[str]]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(text for group in groups for text in group))

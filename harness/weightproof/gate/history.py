@@ -1,0 +1,81 @@
+"""Earlier runs, one folder each. Runs are only ever added, so nothing here can lose one."""
+
+import shutil
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from datetime import UTC
+from pathlib import Path
+
+from weightproof.errors import BadInput
+from weightproof.known.baseline import Known
+from weightproof.results import folder
+from weightproof.results.folder import Outcome
+from weightproof.results.records import Results
+
+WINDOW = 30
+"""How many runs the trends show, the newest included, and so how many are ever read."""
+
+
+@dataclass(frozen=True)
+class History:
+    runs: dict[Path, Results] = field(default_factory=dict)
+    """By folder, oldest first."""
+    notices: tuple[str, ...] = ()
+
+    def watched(self) -> Iterator[Known]:
+        """Findings to replay although nobody accepted them, to see them get fixed or come back."""
+        settled: set[str] = set()
+        oldest = min((run.started for run in self.runs.values()), default=None)
+        for path, run in reversed(self.runs.items()):
+            for finding in run.findings:
+                if finding.id in settled or finding.status == "flaky":
+                    continue
+                fixed = finding.status == "fixed" and finding.was is not None
+                lately = oldest and finding.since and finding.since >= oldest
+                if finding.fails or (fixed and lately):
+                    try:
+                        witness = folder.load_evidence(path, finding.id).witness
+                    except BadInput:
+                        continue  # An older run may have it. If none has, it is listed as unseen.
+                    yield Known(
+                        id=finding.id,
+                        kind=finding.kind,
+                        summary=finding.summary,
+                        reason="",
+                        witness=witness,
+                    )
+                settled.add(finding.id)
+
+
+def read(root: Path) -> History:
+    """The latest runs. Whatever is wrong costs a comparison and earns a notice, no more."""
+    try:
+        paths = sorted(p for p in root.iterdir() if p.is_dir() and p.name[0].isdigit())
+    except FileNotFoundError:
+        paths = []
+    except OSError as error:
+        return History(notices=(f"The history in {root} cannot be read: {error.strerror}.",))
+    if not paths:
+        return History(notices=(f"There is no history in {root} yet, so nothing to compare with.",))
+    runs, notices = {}, []
+    for path in paths[-(WINDOW - 1) :]:
+        try:
+            runs[path] = folder.load_results(path)
+        except BadInput as error:
+            notices.append(f"A run in the history is damaged, and was left as it is. {error}")
+    return History(runs, tuple(notices))
+
+
+def add(outcome: Outcome, root: Path) -> None:
+    """A run appears whole or not at all, under a name that sorts by time."""
+    place = root / f"{outcome.results.started.astimezone(UTC):%Y-%m-%dT%H%M%S.%fZ}"
+    if place.exists():  # the same shards, merged once more
+        return
+    root.mkdir(parents=True, exist_ok=True)
+    draft = Path(tempfile.mkdtemp(prefix=".draft-", dir=root))
+    try:
+        folder.store(outcome, draft / "run")
+        (draft / "run").rename(place)
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)

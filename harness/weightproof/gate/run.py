@@ -1,0 +1,155 @@
+"""One run of the gate. The command line and pytest both go through here."""
+
+import contextlib
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from datetime import UTC, datetime
+
+from weightproof.errors import BadInput
+from weightproof.gate import history, output
+from weightproof.gate.compare import compare
+from weightproof.gate.settings import Settings
+from weightproof.known import baseline
+from weightproof.known.baseline import Known
+from weightproof.results.folder import Outcome
+from weightproof.results.records import Canary
+from weightproof.search.engine import Effort, Observer, Request, Search
+
+NO_FRAMEWORK = (
+    "No framework ran. Install one (pip install torch, tensorflow, or keras with a backend), "
+    "or try weightproof itself with --target reference."
+)
+INTERRUPTED = "The run was interrupted; these results are partial."
+
+
+class Gate:
+    """Knows what was accepted and what happened before, and judges searches by that."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self._accepted = {known.id: known for known in _accepted(settings)}
+        self._history = history.read(settings.history) if settings.history else history.History()
+
+    def run(
+        self,
+        requests: Sequence[Request],
+        programs: int | None = None,
+        observer: Observer | None = None,
+    ) -> Outcome:
+        """Search, and keep the output folder up to date from the first finding on."""
+        with output.claim(self.settings.out):
+            outcome = self.search(requests, programs, observer, self.save_progress)
+            return self.conclude(outcome)
+
+    def search(
+        self,
+        requests: Sequence[Request],
+        programs: int | None,
+        observer: Observer | None,
+        on_finding: Callable[[Outcome], None],
+    ) -> Outcome:
+        """`programs` applies if the settings limit nothing; `None` is to the subjects' end."""
+        settings, began, started = self.settings, time.monotonic(), datetime.now(UTC)
+        watched = [] if settings.no_baseline else list(self._history.watched())
+        stored = list(({known.id: known for known in watched} | self._accepted).values())
+        canary = _canary(self._seed, stored) if settings.canary else None
+
+        def judged(outcome: Outcome) -> Outcome:
+            return self._compared(
+                outcome.revised(
+                    started=started,
+                    seconds=round(time.monotonic() - began, 1),
+                    seed=settings.seed,
+                    profile=settings.profile,
+                    shard=settings.shard,
+                    canary=canary,
+                )
+            )
+
+        if settings.budget is None:
+            effort = Effort(programs=settings.programs or programs, seed=self._seed)
+        else:
+            effort = Effort(budget=settings.budget - (time.monotonic() - began), seed=self._seed)
+        if settings.jobs:
+            effort = replace(effort, jobs=settings.jobs)
+        elif settings.budget is None:  # Lanes steer by each other's findings, in no fixed order.
+            requests = [replace(request, divisible=False) for request in requests]
+        relay = _Relay(observer or Observer(), judged, on_finding)
+        outcome = judged(Search(requests, effort, stored, relay).run())
+        if canary and not canary.caught:
+            outcome = outcome.doubted(
+                f"The canary's planted fault was not caught in {canary.programs} programs, "
+                "so real faults may have been missed too."
+            )
+        real = any(t.programs for t in outcome.results.targets if t.name != "reference")
+        if not (real or any(request.required for request in requests)):
+            outcome = outcome.doubted(NO_FRAMEWORK)
+        return outcome
+
+    def save_progress(self, so_far: Outcome) -> None:
+        """The disk may have room again by the end, and if not, `conclude` says so."""
+        with contextlib.suppress(OSError):
+            output.publish(so_far, self.settings.out)
+
+    def conclude(self, outcome: Outcome) -> Outcome:
+        """Write the history and the claimed output folder. Failing to hides no finding."""
+        settings = self.settings
+        if settings.history and not outcome.results.shard:  # Shards go in once they are merged.
+            try:
+                history.add(outcome, settings.history)
+            except OSError as error:
+                outcome = outcome.noting(
+                    f"This run could not be added to {settings.history}: {error.strerror}."
+                )
+        try:
+            output.publish(outcome, settings.out)
+        except OSError as error:
+            outcome = outcome.doubted(
+                f"The results could not be written to {settings.out}: {error.strerror}. "
+                "What is there is older."
+            )
+        return outcome
+
+    @property
+    def _seed(self) -> int:
+        """Shards of one seed search different programs."""
+        seed, shard = self.settings.seed, self.settings.shard
+        return seed * shard.of + shard.number - 1 if shard else seed
+
+    def _compared(self, outcome: Outcome) -> Outcome:
+        earlier = list(self._history.runs.values())
+        results = compare(outcome.results, earlier, self._accepted)
+        return replace(outcome, results=results).noting(*self._history.notices)
+
+
+class _Relay(Observer):
+    def __init__(
+        self,
+        observer: Observer,
+        judged: Callable[[Outcome], Outcome],
+        on_finding: Callable[[Outcome], None],
+    ) -> None:
+        self._observer, self._judged, self._on_finding = observer, judged, on_finding
+
+    def program(self, name: str, programs: int) -> None:
+        self._observer.program(name, programs)
+
+    def finding(self, so_far: Outcome) -> None:
+        so_far = self._judged(so_far)
+        self._on_finding(so_far)
+        self._observer.finding(so_far)
+
+
+def _accepted(settings: Settings) -> list[Known]:
+    if settings.no_baseline:
+        return []
+    if settings.baseline.exists() and not settings.baseline.is_dir():
+        raise BadInput(f"The baseline {settings.baseline} is a file; it must be a folder.")
+    return baseline.load(baseline.SHIPPED, settings.baseline)
+
+
+def _canary(seed: int, stored: Sequence[Known]) -> Canary:
+    from weightproof.gate import canary  # It brings in every adapter, which jobs do not need.
+
+    return canary.hunt(seed, stored)

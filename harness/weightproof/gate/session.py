@@ -1,0 +1,96 @@
+"""The searches of one pytest session, which its xdist workers share through a folder."""
+
+import contextlib
+import hashlib
+from collections.abc import Callable, Sequence
+from datetime import datetime
+from pathlib import Path
+
+import pytest
+from filelock import FileLock
+
+from weightproof.errors import BadInput, Unavailable
+from weightproof.gate import output
+from weightproof.gate.fold import fold
+from weightproof.gate.run import INTERRUPTED, Gate
+from weightproof.gate.settings import Settings
+from weightproof.report import terminal
+from weightproof.results import folder
+from weightproof.results.folder import Outcome
+from weightproof.search.engine import Request
+
+
+class Session:
+    """What the `weightproof_session` fixture gives."""
+
+    def __init__(self, settings: Settings, shared: Path, started: datetime) -> None:
+        self.settings = settings
+        self._gate = Gate(settings)
+        self._shared = shared
+        self._started = started
+        self._outcomes: dict[str, Outcome] = {}
+
+    def search(
+        self, key: str, requests: Callable[[], Sequence[Request]], programs: int | None = None
+    ) -> Outcome:
+        """The outcome of the search called `key`, which only the first to ask carries out.
+
+        `programs` applies if the settings limit nothing; `None` searches to the subjects' end.
+        """
+        if key not in self._outcomes:
+            place = self._shared / hashlib.sha256(key.encode()).hexdigest()
+            # One search at a time: each already uses the cores, and all write to one folder.
+            with FileLock(self._shared / "lock"):
+                if not (place / "results.json").exists():
+                    try:
+                        self._search(requests(), programs, place)
+                    except (BadInput, Unavailable) as error:
+                        raise pytest.fail.Exception(str(error), pytrace=False) from None
+                self._outcomes[key] = folder.load(place)
+        if INTERRUPTED in self._outcomes[key].results.errors:
+            raise KeyboardInterrupt
+        return self._outcomes[key]
+
+    def judge(self, outcome: Outcome, target: str, oracle: str | None = None) -> None:
+        """End the calling test as the results on this target demand: one oracle's, or all."""
+        __tracebackhide__ = True
+        result = next(t for t in outcome.results.targets if t.name == target)
+        findings = [
+            finding
+            for finding in outcome.results.findings
+            if finding.target == target and oracle in (None, finding.oracle)
+        ]
+        if failing := [terminal.account(f, self.settings.out).plain for f in findings if f.fails]:
+            pytest.fail("\n\n".join(failing), pytrace=False)
+        if result.errors:
+            pytest.fail(terminal.inconclusive(result).plain, pytrace=False)
+        if result.skipped:
+            pytest.skip(f"{target} is not installed. {result.skipped}")
+        if known := [f for f in findings if f.status == "known"]:
+            pytest.xfail(terminal.excuses(known))
+        if oracle and oracle not in result.checks:
+            pytest.skip(f"{target} does not support {oracle}.")
+        if oracle and not result.checks[oracle]:
+            pytest.skip(f"{oracle} was not exercised in {result.programs} programs on {target}.")
+
+    def conclude(self) -> Outcome:
+        """Write everything that any worker searched as one run."""
+        with output.claim(self.settings.out):
+            return self._gate.conclude(self._folded())
+
+    def _search(self, requests: Sequence[Request], programs: int | None, place: Path) -> None:
+        def save(so_far: Outcome) -> None:
+            with contextlib.suppress(OSError):
+                self._gate.save_progress(self._folded(so_far))
+
+        with output.claim(self.settings.out):
+            folder.store(self._gate.search(requests, programs, None, save), place)
+
+    def _folded(self, *unfinished: Outcome) -> Outcome:
+        done = [folder.load(path.parent) for path in self._shared.glob("*/results.json")]
+        parts = sorted([*done, *unfinished], key=lambda part: part.results.started)
+        return fold(parts).revised(
+            started=self._started,
+            seconds=round(sum(part.results.seconds for part in parts), 1),
+            shard=self.settings.shard,
+        )

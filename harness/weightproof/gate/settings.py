@@ -1,0 +1,139 @@
+"""Settings in layers: the profile's defaults, `[tool.weightproof]`, the profile's table, flags."""
+
+import os
+import secrets
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Literal, get_args
+
+from pydantic import Field, ValidationError
+
+from weightproof.errors import BadInput, unknown
+from weightproof.gate.flags import FLAGS
+from weightproof.gate.typed import Duration, Folder, Names, Pins, ShardText
+from weightproof.results.records import Record
+
+Profile = Literal["commit", "nightly"]
+Vocabulary = Literal["basic", "full"]
+
+_DEFAULTS: dict[str, dict[str, Any]] = {
+    "commit": {},
+    "nightly": {"budget": "30m", "canary": True, "history": "reports/history"},
+}
+_CHOICES = {"profile": get_args(Profile), "vocabulary": get_args(Vocabulary)}
+_DISPLACES = {"budget": "programs", "programs": "budget", "baseline": "no_baseline"}
+"""A key overrides its rival in the layers below, and one layer cannot have both."""
+
+
+class Settings(Record):
+    profile: Profile = "commit"
+    targets: Names = ()
+    vocabulary: Vocabulary = "full"
+    pins: Pins = ()
+    python: str | None = None
+    budget: Duration | None = None
+    programs: int | None = Field(default=None, ge=1, le=10**7)
+    seed: int = Field(default=0, ge=0, lt=2**63)
+    jobs: int | None = Field(default=None, ge=1, le=256)
+    shard: ShardText | None = None
+    canary: bool = False
+    baseline: Folder = Path("reports/baseline")
+    no_baseline: bool = False
+    history: Folder | None = None
+    out: Folder = Path("reports/latest")
+
+
+_KEYS = {name: flag.key for name, flag in FLAGS.items()} | {
+    "targets": "targets",
+    "canary": "canary",
+}
+
+
+def load(flags: Mapping[str, Any], fresh_seed: int | None = None) -> Settings:
+    """The settings here and now. `flags` is by field name, and what was not given is falsy.
+
+    Processes that must agree on the seed, should a fresh one be called for, pass `fresh_seed`.
+    """
+    given = {name: flags.get(flag.key) for name, flag in FLAGS.items()}
+    typed = _layer({n: v for n, v in given.items() if v or v == ""}, "--")
+    path, table = _project_table()
+    tables = {name: table.pop(name, {}) for name in _DEFAULTS}
+    shared = _layer(table, f"{path}: tool.weightproof.")
+    by_profile = {
+        name: _layer(part, f"{path}: tool.weightproof.{name}.") for name, part in tables.items()
+    }
+    profile = (shared | typed).get("profile", "commit")
+    folders = {"baseline": Settings().baseline, "out": Settings().out}
+    stored = [folders | _layer(_DEFAULTS[profile], ""), shared, by_profile[profile]]
+
+    merged: dict[str, Any] = {}
+    for layer in [*(_anchored(layer, path.parent) for layer in stored), typed]:
+        for key, rival in _DISPLACES.items():
+            if key in layer:
+                merged.pop(rival, None)
+        merged |= layer
+    if "budget" in merged or profile == "nightly":
+        merged.setdefault("seed", fresh_seed or secrets.randbelow(10**9))
+    return Settings().model_copy(update=merged | {"profile": profile})
+
+
+def _layer(values: object, prefix: str) -> dict[str, Any]:
+    """Checked values by field name. `prefix` and a key say where a mistake is."""
+    if not isinstance(values, dict):
+        raise BadInput(f"{prefix.rstrip('.')} must be a table.")
+    layer: dict[str, Any] = {}
+    for name, value in values.items():
+        where = prefix + name
+        key = _KEYS.get(name.lower().replace("_", "-"))
+        if key is None:
+            raise BadInput(f"{where}: {unknown('setting', name, [*_KEYS, *_DEFAULTS])}")
+        layer[key] = _checked(key, value, where)
+    for key, rival in _DISPLACES.items():
+        if layer.get(key) and layer.get(rival):
+            raise BadInput(f"{prefix}{key} cannot be combined with {rival.replace('_', '-')}.")
+    return layer
+
+
+def _checked(key: str, value: Any, where: str) -> Any:
+    if key in _CHOICES:
+        value = str(value).strip().lower()
+        if value not in _CHOICES[key]:
+            raise BadInput(f"{where}: {unknown(key, value, _CHOICES[key])}")
+    if isinstance(value, bool) and Settings.model_fields[key].annotation is not bool:
+        raise BadInput(f"{where}: it takes a value, not true or false.")
+    try:
+        return getattr(Settings.model_validate({key: value}), key)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        cause = problem.get("ctx", {}).get("error") or f"{problem['msg']}, not {value!r}"
+        raise BadInput(f"{where}: {cause}.") from error
+
+
+def _anchored(layer: dict[str, Any], root: Path) -> dict[str, Any]:
+    """Stored paths start at the project's folder, wherever the command is run from."""
+    anchored = {k: root / v if isinstance(v, Path) else v for k, v in layer.items()}
+    if os.sep in layer.get("python", ""):
+        anchored["python"] = str((root / Path(layer["python"]).expanduser()).absolute())
+    return anchored
+
+
+def _project_table() -> tuple[Path, dict[str, Any]]:
+    """The nearest `pyproject.toml`, relative to here, and its table of our settings."""
+    here = Path.cwd()
+    paths = (folder / "pyproject.toml" for folder in (here, *here.parents))
+    path = Path(os.path.relpath(next(filter(Path.is_file, paths), "pyproject.toml")))
+    if not path.is_file():
+        return path, {}
+    try:
+        data = path.read_bytes()
+        text = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+        tools = tomllib.loads(text).get("tool", {})
+    except OSError as error:
+        raise BadInput(f"Cannot read {path}: {error.strerror}.") from error
+    except ValueError as error:
+        raise BadInput(f"{path} is not valid TOML: {error}.") from error
+    table = tools.get("weightproof", {}) if isinstance(tools, dict) else {}
+    if not isinstance(table, dict):
+        raise BadInput(f"{path}: tool.weightproof must be a table.")
+    return path, table

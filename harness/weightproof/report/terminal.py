@@ -1,0 +1,155 @@
+"""Findings and verdicts for a terminal. `.plain` is the same text without colour."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from rich.console import RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from weightproof.report import wording
+from weightproof.report.wording import printable
+from weightproof.results.records import Explanation, Finding, Results, TargetResult
+
+_LABELS = {"new": "FAIL", "regressed": "REGRESSED"}
+_COLOURS = {"new": "red", "regressed": "red", "fixed": "green", "flaky": "yellow", "known": "blue"}
+_VERDICT_COLOURS = {0: "green", 1: "red", 3: "yellow"}
+
+
+def account(finding: Finding, out: Path) -> Text:
+    """One finding in full, ending with how to see it again."""
+    where = f"{finding.target}, finding {finding.id}"
+    closing = [("on", where + (", a documented hazard" if finding.kind == "hazard" else ""))]
+    if finding.was and finding.since:
+        closing.append((f"{finding.status} since", f"{finding.since:%Y-%m-%d %H:%M %Z}"))
+    closing += [("changed", f"{c.package} {c.before} -> {c.after}") for c in finding.changes]
+    closing.append(("accepted", finding.reason))
+    if finding.reproduced:
+        closing.append(("script", str(out / "findings" / f"{finding.id}.py")))
+    closing.append(("replay", wording.replay_command(finding, out)))
+    label = _LABELS.get(finding.status, finding.status.upper())
+    return explained(finding, f"{label} {finding.oracle}", closing, _COLOURS[finding.status])
+
+
+def explained(
+    explanation: Explanation,
+    title: str,
+    closing: Iterable[tuple[str, str]] = (),
+    colour: str = "red",
+) -> Text:
+    """A title with the program beside it, then what went wrong as labelled lines."""
+    timeline, step = explanation.timeline, explanation.failing_step
+    text = Text.assemble((printable(title), f"bold {colour}"), "  ")
+    text += Text(" > ").join(
+        Text(printable(operation), f"bold {colour}" if index == step else "bold")
+        for index, operation in enumerate(timeline)
+    )
+    before_the_end = step is not None and 0 <= step < len(timeline) - 1
+    repeated = any(explanation.summary in value for _, value in explanation.details)
+    lines = [
+        ("what", "" if repeated else explanation.summary),
+        ("at", f"step {step + 1}, {timeline[step]}" if step is not None and before_the_end else ""),
+        ("got", explanation.got),
+        ("expected", explanation.expected),
+        ("setup", explanation.setup),
+        *explanation.details,
+        *closing,
+    ]
+    shown = [(printable(label), printable(value).rstrip()) for label, value in lines if value]
+    width = max((len(label) for label, _ in shown), default=0) + 2
+    for label, value in shown:
+        text.append(f"\n  {label:<{width}}", "dim")
+        text.append(value.replace("\n", "\n  " + " " * width))
+    return text
+
+
+def brief(finding: Finding) -> Text:
+    summary = printable(" ".join(finding.summary.split()))
+    return Text.assemble(
+        (f"{finding.status:<9} ", _COLOURS[finding.status]),
+        (f"{finding.id}  ", "dim"),
+        printable(f"{finding.target}  {finding.oracle}  "),
+        summary if len(summary) <= 120 else f"{summary[:117]}...",
+    )
+
+
+def inconclusive(target: TargetResult) -> Text:
+    return _labelled("Inconclusive", "\n".join([f"{target.name}:", *target.errors]), "yellow")
+
+
+def excuses(known: Iterable[Finding]) -> str:
+    return printable("; ".join(f"known finding {f.id}: {f.reason}" for f in known))
+
+
+def everything(results: Results, out: Path) -> Iterator[RenderableType]:
+    """The end of a run, with what matters most last, where the eye is."""
+    if any(target.programs for target in results.targets):
+        yield _targets(results)
+    for target in results.targets:
+        yield from _remarks(target, alone=len(results.targets) == 1)
+    if others := [
+        f for f in wording.by_urgency(results.findings) if f.status in ("fixed", "flaky")
+    ]:
+        yield Text("\n").join([Text(), *map(brief, others)])
+    for finding in wording.by_urgency(results.failures):
+        yield Text("\n") + account(finding, out)
+    yield Text("\n") + verdict(results, out)
+
+
+def verdict(results: Results, out: Path) -> Text:
+    status, tally = results.exit_status, results.digest.findings
+    lines = [_labelled("Notice", notice, "dim") for notice in results.notices]
+    lines += [
+        _labelled("Changed", f"{c.target}: {c.package} {c.before} -> {c.after}", "dim")
+        for c in results.changes
+    ]
+    lines += [_labelled("Inconclusive", doubt, "yellow") for doubt in results.doubts]
+    facts = [
+        wording.extent(results),
+        *(f"{tally[s]} {s}" for s in ("known", "fixed", "flaky") if tally.get(s)),
+        *(["canary caught"] if results.canary and results.canary.caught else []),
+        f"seed {results.seed}",
+        wording.duration(results.seconds),
+    ]
+    title = f"{wording.VERDICTS[status].upper()}  {printable(wording.headline(results))}"
+    lines.append(
+        Text.assemble((title, f"bold {_VERDICT_COLOURS[status]}"), f"  ({', '.join(facts)})")
+    )
+    lines.append(_labelled("Report", str(out / "index.html"), "dim"))
+    return Text("\n").join(lines)
+
+
+def _labelled(label: str, text: str, style: str) -> Text:
+    return Text.assemble((f"{label}: ", style), printable(text).rstrip().replace("\n", "\n  "))
+
+
+def _targets(results: Results) -> Table:
+    table = Table(box=None, pad_edge=False, header_style="dim")
+    table.add_column("target", overflow="fold")
+    for title in ("programs", "checks", "failing", "known"):
+        table.add_column(title, justify="right")
+    table.add_column("not exercised")
+    for target in results.targets:
+        if target.skipped:
+            continue
+        findings = [f for f in results.findings if f.target == target.name]
+        failing = sum(f.fails for f in findings)
+        idle = [oracle for oracle, checks in target.checks.items() if not checks]
+        table.add_row(
+            Text(printable(target.name)),
+            f"{target.programs:,}",
+            f"{sum(target.checks.values()):,}",
+            Text(str(failing), "bold red" if failing else ""),
+            str(sum(f.status == "known" for f in findings)),
+            Text(printable(", ".join(idle)) or "-", "yellow" if idle else "dim"),
+        )
+    return table
+
+
+def _remarks(target: TargetResult, *, alone: bool) -> Iterator[Text]:
+    """With several targets, notes and gaps would bury the verdict; the report has them all."""
+    if target.skipped:
+        yield _labelled("Skipped", f"{target.name}: {target.skipped}", "dim")
+    if alone:
+        yield from (_labelled("Note", note, "dim") for note in target.notes)
+        yield from (_labelled("Not checked", gap, "dim") for gap in target.not_checked)

@@ -1,0 +1,91 @@
+"""The phrases that every view shares, so that they all say the same."""
+
+import re
+import shlex
+from collections.abc import Iterable
+from pathlib import Path
+from typing import get_args
+
+from weightproof.results.records import Finding, Results, Status
+
+STATUSES: tuple[Status, ...] = get_args(Status)
+VERDICTS = {0: "passed", 1: "failed", 3: "inconclusive"}
+
+PROMISES = {
+    "weight-round-trip": "What was set or saved is what is read, loaded and used to predict.",
+    "slot-order": "Each optimizer slot stays with its weight and role, in the recorded order.",
+    "ema-persistence": "Averages follow their recurrence, survive, and keep updating.",
+    "training-step": "One step matches the reference implementation.",
+    "resume": "An interrupted run ends bit-identical to one that never stopped.",
+    "reassignment": "A rebinding is seen everywhere or refused, never silently stale.",
+    "structure": "No variable is added; tied stays tied and frozen stays frozen.",
+    "isolation": "An operation changes only what it names.",
+    "no-crash": "A valid program neither raises, hangs nor kills its process.",
+}
+
+# Control characters, which drive terminals and are illegal in XML; those that reorder or break
+# lines unseen; and code points that UTF-8 or XML cannot hold.
+_UNPRINTABLE = re.compile(
+    "[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
+)
+
+
+def printable(text: str) -> str:
+    """Text from a user or a framework, with whatever would act instead of show spelt out."""
+    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text.replace("\r\n", "\n"))
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def duration(seconds: float) -> str:
+    minutes, rest = divmod(round(seconds), 60)
+    if minutes >= 60:
+        return f"{minutes // 60} h {minutes % 60} min"
+    return f"{minutes} min {rest} s" if minutes else f"{rest} s"
+
+
+def headline(results: Results) -> str:
+    """The verdict's reason in a few words."""
+    tally = results.digest.findings
+    failing = [
+        count(tally[status], noun)
+        for status, noun in zip(STATUSES, ("new finding", "regression"), strict=False)
+        if tally.get(status)
+    ]
+    if failing:
+        targets = list(dict.fromkeys(finding.target for finding in results.failures))
+        where = " and ".join(targets) if len(targets) <= 2 else count(len(targets), "target")
+        return f"{' and '.join(failing)} on {where}"
+    if results.doubts:
+        return "This run is incomplete" if results.digest.checks else "Nothing was checked"
+    return "Nothing new"
+
+
+def extent(results: Results) -> str:
+    digest, ran = results.digest, sum(target.programs > 0 for target in results.targets)
+    return (
+        f"{count(digest.checks, 'check')} in {count(digest.programs, 'program')} "
+        f"on {count(ran, 'target')}"
+    )
+
+
+def by_urgency(findings: Iterable[Finding]) -> list[Finding]:
+    order = ("regressed", "new", "flaky", "fixed", "known")
+    return sorted(findings, key=lambda f: (order.index(f.status), f.target, f.oracle, f.id))
+
+
+def replay_command(finding: Finding, out: Path) -> str:
+    witness = out / "findings" / f"{finding.id}.json"
+    path = f"./{witness}" if str(witness).startswith("-") else str(witness)
+    try:  # Quoted again, since these flags come from a file and end up in a shell.
+        flags = shlex.split(finding.replay)
+    except ValueError:
+        flags = [finding.replay]
+    return shlex.join(["weightproof", "replay", path, *flags])
+
+
+def accept_command(finding: Finding, out: Path) -> str:
+    elsewhere = [] if out == Path("reports/latest") else ["--out", str(out)]
+    return shlex.join(["weightproof", "accept", finding.id, *elsewhere, "--reason"]) + ' "..."'

@@ -1,0 +1,54 @@
+"""Every property is checked on every target. One search serves them all."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import pytest
+
+from weightproof import pytest_plugin
+from weightproof.errors import BadInput, unknown
+from weightproof.gate import frameworks
+from weightproof.gate.session import Session
+from weightproof.results.folder import Outcome
+from weightproof.results.records import ORACLES
+from weightproof.search.engine import Request
+
+
+def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
+    if "holds" in metafunc.fixturenames:
+        try:
+            names = frameworks.names(pytest_plugin.settings(metafunc.config))
+        except (BadInput, pytest.UsageError) as error:
+            pytest.exit(str(error), pytest.ExitCode.USAGE_ERROR)
+        metafunc.parametrize("target", names)
+
+
+@pytest.fixture(scope="session")
+def searched(request: pytest.FixtureRequest, weightproof_session: Session) -> Outcome:
+    """The outcome on the targets of the selected tests, so that `-k torch` starts no others."""
+    selected = {
+        test.callspec.params["target"]
+        for test in request.session.items
+        if isinstance(test, pytest.Function) and "holds" in test.fixturenames
+    }
+
+    def requests() -> list[Request]:
+        offered = frameworks.requests(weightproof_session.settings)
+        # To select one target alone is to ask for it by name.
+        by_name = len(selected) == 1
+        return [replace(r, required=r.required or by_name) for r in offered if r.name in selected]
+
+    return weightproof_session.search("properties", requests, frameworks.COMMIT_PROGRAMS)
+
+
+@pytest.fixture
+def holds(target: str, searched: Outcome, weightproof_session: Session) -> Callable[[str], None]:
+    """`holds(oracle)` fails on a new finding, xfails on a known one, and skips if unchecked."""
+
+    def check(oracle: str) -> None:
+        __tracebackhide__ = True
+        if oracle not in ORACLES:
+            raise unknown("oracle", oracle, ORACLES)
+        weightproof_session.judge(searched, target, oracle)
+
+    return check
