@@ -13,7 +13,8 @@ def compare(
     """Settle statuses, and say since when and what changed. `earlier` is oldest first.
 
     The search calls everything that it was given "known", also the findings that are only being
-    watched; `accepted` tells them apart. Without it, the statuses are taken to be settled.
+    watched; `accepted` tells them apart. Without it, the statuses have been settled once, and
+    change only where a run that knew no history has a finding that was fixed before.
     """
     changes = tuple(_changes(results, earlier))
     last = {
@@ -55,7 +56,10 @@ def _status(
 ) -> Status:
     if finding.status in ("fixed", "flaky", "regressed"):
         return finding.status
-    known = (accepted or {}).get(finding.id)
+    if accepted is None:
+        came_back = before and before.status == "fixed" and finding.reproduced
+        return "regressed" if came_back and finding.was is None else finding.status
+    known = accepted.get(finding.id)
     if before and known and known.accepted and before.since and known.accepted > before.since:
         before = None  # Somebody has looked at it since, and their word counts.
     was = before.status if before else None
@@ -63,7 +67,7 @@ def _status(
         return "regressed" if finding.reproduced else "fixed"
     if was == "regressed":
         return "regressed"
-    return finding.status if accepted is None or known else "new"
+    return finding.status if known else "new"
 
 
 def _changes(results: Results, earlier: Sequence[Results]) -> Iterator[Change]:

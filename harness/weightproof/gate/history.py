@@ -2,16 +2,15 @@
 
 import shutil
 import tempfile
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import UTC
+from functools import cached_property
 from pathlib import Path
 
 from weightproof.errors import BadInput
-from weightproof.known.baseline import Known
 from weightproof.results import folder
-from weightproof.results.folder import Outcome
-from weightproof.results.records import Results
+from weightproof.results.folder import Evidence, Outcome
+from weightproof.results.records import Finding, Results
 
 WINDOW = 30
 """How many runs the trends show, the newest included, and so how many are ever read."""
@@ -23,29 +22,28 @@ class History:
     """By folder, oldest first."""
     notices: tuple[str, ...] = ()
 
-    def watched(self) -> Iterator[Known]:
-        """Findings to replay although nobody accepted them, to see them get fixed or come back."""
-        settled: set[str] = set()
-        oldest = min((run.started for run in self.runs.values()), default=None)
+    def before(self, results: Results) -> list[Results]:
+        return [run for run in self.runs.values() if run.started < results.started]
+
+    @cached_property
+    def watched(self) -> dict[str, tuple[Finding, Evidence]]:
+        """Findings to replay although nobody accepted them, to see them get fixed or come back.
+
+        A fixed one is watched until the run that saw it fixed has left the window.
+        """
+        watched, settled = {}, set()
         for path, run in reversed(self.runs.items()):
             for finding in run.findings:
                 if finding.id in settled or finding.status == "flaky":
                     continue
-                fixed = finding.status == "fixed" and finding.was is not None
-                lately = oldest and finding.since and finding.since >= oldest
-                if finding.fails or (fixed and lately):
+                lately = (finding.since or run.started) >= next(iter(self.runs.values())).started
+                if finding.fails or (finding.status == "fixed" and lately):
                     try:
-                        witness = folder.load_evidence(path, finding.id).witness
+                        watched[finding.id] = finding, folder.load_evidence(path, finding.id)
                     except BadInput:
                         continue  # An older run may have it. If none has, it is listed as unseen.
-                    yield Known(
-                        id=finding.id,
-                        kind=finding.kind,
-                        summary=finding.summary,
-                        reason="",
-                        witness=witness,
-                    )
                 settled.add(finding.id)
+        return watched
 
 
 def read(root: Path) -> History:

@@ -51,8 +51,7 @@ class Gate:
     ) -> Outcome:
         """`programs` applies if the settings limit nothing; `None` is to the subjects' end."""
         settings, began, started = self.settings, time.monotonic(), datetime.now(UTC)
-        watched = [] if settings.no_baseline else list(self._history.watched())
-        stored = list(({known.id: known for known in watched} | self._accepted).values())
+        stored = self._stored()
         canary = _canary(self._seed, stored) if settings.canary else None
 
         def judged(outcome: Outcome) -> Outcome:
@@ -87,6 +86,13 @@ class Gate:
             outcome = outcome.doubted(NO_FRAMEWORK)
         return outcome
 
+    def in_history(self, merged: Outcome) -> Outcome:
+        """Merged shards, compared with the history if there is one."""
+        if not self.settings.history:
+            return merged
+        results = compare(merged.results, self._history.before(merged.results))
+        return replace(merged, results=results).noting(*self._history.notices)
+
     def save_progress(self, so_far: Outcome) -> None:
         """The disk may have room again by the end, and if not, `conclude` says so."""
         with contextlib.suppress(OSError):
@@ -117,10 +123,24 @@ class Gate:
         seed, shard = self.settings.seed, self.settings.shard
         return seed * shard.of + shard.number - 1 if shard else seed
 
+    def _stored(self) -> list[Known]:
+        """What the search replays first, and then need not reduce again."""
+        if self.settings.no_baseline:
+            return []
+        watched = {
+            id: Known(id=id, kind=f.kind, summary=f.summary, reason="", witness=evidence.witness)
+            for id, (f, evidence) in self._history.watched.items()
+        }
+        return list((watched | self._accepted).values())
+
     def _compared(self, outcome: Outcome) -> Outcome:
-        earlier = list(self._history.runs.values())
-        results = compare(outcome.results, earlier, self._accepted)
-        return replace(outcome, results=results).noting(*self._history.notices)
+        results = compare(outcome.results, self._history.before(outcome.results), self._accepted)
+        watched = self._history.watched
+        # A finding that did not show in this run keeps the script from when it did.
+        kept = {
+            f.id: watched[f.id][1] for f in results.findings if f.id in watched and not f.reproduced
+        }
+        return Outcome(results, {**outcome.evidence, **kept}).noting(*self._history.notices)
 
 
 class _Relay(Observer):

@@ -14,7 +14,8 @@ from weightproof.gate import output
 from weightproof.gate.fold import fold
 from weightproof.gate.run import INTERRUPTED, Gate
 from weightproof.gate.settings import Settings
-from weightproof.report import terminal
+from weightproof.report import cells, terminal
+from weightproof.report.wording import printable
 from weightproof.results import folder
 from weightproof.results.folder import Outcome
 from weightproof.search.engine import Request
@@ -55,23 +56,18 @@ class Session:
         """End the calling test as the results on this target demand: one oracle's, or all."""
         __tracebackhide__ = True
         result = next(t for t in outcome.results.targets if t.name == target)
-        findings = [
-            finding
-            for finding in outcome.results.findings
-            if finding.target == target and oracle in (None, finding.oracle)
-        ]
-        if failing := [terminal.account(f, self.settings.out).plain for f in findings if f.fails]:
-            pytest.fail("\n\n".join(failing), pytrace=False)
-        if result.errors:
-            pytest.fail(terminal.inconclusive(result).plain, pytrace=False)
-        if result.skipped:
-            pytest.skip(f"{target} is not installed. {result.skipped}")
-        if known := [f for f in findings if f.status == "known"]:
-            pytest.xfail(terminal.excuses(known))
-        if oracle and oracle not in result.checks:
-            pytest.skip(f"{target} does not support {oracle}.")
-        if oracle and not result.checks[oracle]:
-            pytest.skip(f"{oracle} was not exercised in {result.programs} programs on {target}.")
+        cell = cells.cell(outcome.results, result, oracle)
+        reason = printable(cell.reason)
+        match cell.state:
+            case "failed":
+                accounts = [terminal.account(f, self.settings.out).plain for f in cell.failures]
+                pytest.fail("\n\n".join(accounts), pytrace=False)
+            case "inconclusive":
+                pytest.fail(reason, pytrace=False)
+            case "known":
+                pytest.xfail(reason)
+            case "not run" | "not supported" | "not exercised":
+                pytest.skip(reason)
 
     def conclude(self) -> Outcome:
         """Write everything that any worker searched as one run."""

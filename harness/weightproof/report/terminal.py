@@ -22,7 +22,7 @@ def account(finding: Finding, out: Path) -> Text:
     closing = [("on", where + (", a documented hazard" if finding.kind == "hazard" else ""))]
     if finding.was and finding.since:
         closing.append((f"{finding.status} since", f"{finding.since:%Y-%m-%d %H:%M %Z}"))
-    closing += [("changed", f"{c.package} {c.before} -> {c.after}") for c in finding.changes]
+    closing += [("changed", change) for change in wording.changes(finding.changes)]
     closing.append(("accepted", finding.reason))
     if finding.reproduced:
         closing.append(("script", str(out / "findings" / f"{finding.id}.py")))
@@ -55,7 +55,11 @@ def explained(
         *explanation.details,
         *closing,
     ]
-    shown = [(printable(label), printable(value).rstrip()) for label, value in lines if value]
+    shown = [
+        (printable(label), printable(wording.clipped(value, 4000)).rstrip())
+        for label, value in lines
+        if value
+    ]
     width = max((len(label) for label, _ in shown), default=0) + 2
     for label, value in shown:
         text.append(f"\n  {label:<{width}}", "dim")
@@ -71,14 +75,6 @@ def brief(finding: Finding) -> Text:
         printable(f"{finding.target}  {finding.oracle}  "),
         summary if len(summary) <= 120 else f"{summary[:117]}...",
     )
-
-
-def inconclusive(target: TargetResult) -> Text:
-    return _labelled("Inconclusive", "\n".join([f"{target.name}:", *target.errors]), "yellow")
-
-
-def excuses(known: Iterable[Finding]) -> str:
-    return printable("; ".join(f"known finding {f.id}: {f.reason}" for f in known))
 
 
 def everything(results: Results, out: Path) -> Iterator[RenderableType]:
@@ -100,8 +96,8 @@ def verdict(results: Results, out: Path) -> Text:
     status, tally = results.exit_status, results.digest.findings
     lines = [_labelled("Notice", notice, "dim") for notice in results.notices]
     lines += [
-        _labelled("Changed", f"{c.target}: {c.package} {c.before} -> {c.after}", "dim")
-        for c in results.changes
+        _labelled("Changed", f"{change} on {', '.join(targets)}", "dim")
+        for change, targets in wording.changes(results.changes).items()
     ]
     lines += [_labelled("Inconclusive", doubt, "yellow") for doubt in results.doubts]
     facts = [

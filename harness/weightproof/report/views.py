@@ -4,6 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
+from weightproof.report import html, junit, markdown
 from weightproof.results.folder import Outcome
 
 
@@ -18,4 +19,8 @@ class View(NamedTuple):
             return self.signature.encode() in file.read(1000)
 
 
-VIEWS: dict[str, View] = {}
+VIEWS = {
+    "index.html": View(html.render, '<meta name="generator" content="weightproof">'),
+    "junit.xml": View(junit.render, '<testsuites name="weightproof"'),
+    "summary.md": View(markdown.render, "<!-- weightproof -->"),
+}

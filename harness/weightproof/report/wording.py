@@ -6,10 +6,17 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import get_args
 
-from weightproof.results.records import Finding, Results, Status
+from weightproof.results.records import Change, Finding, Results, Status
 
 STATUSES: tuple[Status, ...] = get_args(Status)
 VERDICTS = {0: "passed", 1: "failed", 3: "inconclusive"}
+MEANINGS = {
+    "new": "not accepted; fails the gate",
+    "regressed": "was fixed; fails the gate",
+    "known": "accepted with a reason",
+    "fixed": "its witness passes now",
+    "flaky": "did not fail twice",
+}
 
 PROMISES = {
     "weight-round-trip": "What was set or saved is what is read, loaded and used to predict.",
@@ -33,6 +40,13 @@ _UNPRINTABLE = re.compile(
 def printable(text: str) -> str:
     """Text from a user or a framework, with whatever would act instead of show spelt out."""
     return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text.replace("\r\n", "\n"))
+
+
+def clipped(text: str, limit: int) -> str:
+    """Both ends of a long text, since a traceback's point is at its end."""
+    if len(text) <= limit:
+        return text
+    return f"{text[: limit // 2]} [... {len(text) - limit:,} characters ...] {text[-limit // 2 :]}"
 
 
 def count(number: int, noun: str) -> str:
@@ -65,10 +79,21 @@ def headline(results: Results) -> str:
 
 def extent(results: Results) -> str:
     digest, ran = results.digest, sum(target.programs > 0 for target in results.targets)
+    if not ran:
+        return "no program ran"
     return (
         f"{count(digest.checks, 'check')} in {count(digest.programs, 'program')} "
         f"on {count(ran, 'target')}"
     )
+
+
+def changes(listed: Iterable[Change]) -> dict[str, list[str]]:
+    """Each change of a package in words, with the targets that saw it."""
+    targets: dict[str, list[str]] = {}
+    for change in listed:
+        words = f"{change.package} {change.before or 'absent'} → {change.after or 'absent'}"
+        targets.setdefault(words, []).append(change.target)
+    return targets
 
 
 def by_urgency(findings: Iterable[Finding]) -> list[Finding]:

@@ -206,6 +206,10 @@ class Digest(Record):
     checks: int
     findings: dict[Status, int]
 
+    @property
+    def failing(self) -> int:
+        return self.findings.get("new", 0) + self.findings.get("regressed", 0)
+
 
 class Results(Record):
     format: int = FORMAT
