@@ -1,0 +1,107 @@
+"""Fingerprints of arrays and numbers, the same whichever framework holds them."""
+
+from __future__ import annotations
+
+import base64
+import hashlib
+import sys
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+SAMPLE = 32
+LONGEST_TEXT = 60
+
+
+class Fingerprint(NamedTuple):
+    value: str
+    layout: str = ""
+    sample: str = ""
+
+
+def is_a(value: object, module: str, *names: str) -> bool:
+    """`isinstance`, for classes of a package that may never have been imported."""
+    home = sys.modules.get(module)
+    return home is not None and any(isinstance(value, getattr(home, n, ())) for n in names)
+
+
+def is_scalar(value: object) -> bool:
+    return value is None or isinstance(
+        value, bool | int | float | complex | str | bytes | np.generic
+    )
+
+
+def is_array(value: object) -> bool:
+    if isinstance(value, np.ndarray):
+        return not value.dtype.hasobject
+    return (
+        is_a(value, "torch", "Tensor")
+        or is_a(value, "jax", "Array")
+        or is_a(value, "tensorflow", "Tensor")
+    )
+
+
+def literal(value: Any) -> str:
+    """By value and not by type, since checkpoints turn 1.0 into 1 and tensors into floats."""
+    if isinstance(value, np.generic):
+        value = value.item()
+    if isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
+        value = int(value)
+    return repr(value)
+
+
+def of_text(text: str) -> Fingerprint:
+    if len(text) > LONGEST_TEXT:
+        text = f"{text[:30]}... #{_digest(text.encode(errors='replace'))[:12]}"
+    return Fingerprint(text)
+
+
+def of_array(value: Any) -> Fingerprint:
+    array, dtype = _on_host(value)
+    if array.ndim == 0:
+        return of_text(literal(array.item()))
+    flat = np.ascontiguousarray(array).reshape(-1)
+    picked = flat[:: max(1, flat.size // SAMPLE)][:SAMPLE]
+    numbers = picked.real.astype("<f8").tobytes() if np.can_cast(flat.dtype, complex) else b""
+    layout = f"{dtype}{list(array.shape)}"
+    return Fingerprint(
+        _digest(flat.view(np.uint8).data), layout, base64.b64encode(numbers).decode()
+    )
+
+
+def of_generator(state: bytes) -> Fingerprint:
+    return Fingerprint(_digest(state), "random state")
+
+
+def all_zero(value: Any) -> bool:
+    array, _ = _on_host(value)
+    return not (array.flat[:SAMPLE].any() or array.any())  # The first test spares most of the work.
+
+
+def _digest(data: bytes | memoryview) -> str:
+    return hashlib.sha256(data).hexdigest()[:20]
+
+
+def _on_host(value: Any) -> tuple[NDArray[Any], str]:
+    """The elements, without a copy where possible, and the name of their dtype."""
+    if is_a(value, "torch", "Tensor"):
+        return _from_torch(value.detach()), str(value.dtype).removeprefix("torch.")
+    if is_a(value, "jax", "Array"):
+        jax = sys.modules["jax"]
+        if jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key):
+            value = jax.random.key_data(value)
+    array = np.asarray(value)
+    return array, array.dtype.name
+
+
+def _from_torch(tensor: Any) -> NDArray[Any]:
+    if hasattr(tensor, "to_local"):
+        tensor = tensor.to_local()
+    if tensor.is_quantized:
+        tensor = tensor.dequantize()
+    tensor = tensor.cpu().to_dense()  # From an accelerator: one tensor at a time.
+    try:
+        return np.asarray(tensor.numpy(force=True))
+    except TypeError:  # NumPy lacks bfloat16 and the 8-bit floats, which float32 holds exactly.
+        return np.asarray(tensor.float().numpy())

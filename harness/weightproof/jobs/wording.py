@@ -1,0 +1,110 @@
+"""Differences in words."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+import numpy as np
+
+from weightproof.jobs.judge import Difference, Moment
+from weightproof.jobs.life import Crash
+from weightproof.jobs.snapshot import Leaf
+
+NOT_REPEATED = (
+    "The second run differs only when its state is not read after each step, or only now and then. "
+    "If a state_dict() or a reader changes the run, add that object to `ignore`."
+)
+_SEED_EVERYTHING = (
+    "`build` must seed all randomness from its argument, and reset any module-level state. "
+    "Add what may differ, such as a duration, to `ignore`."
+)
+_HASH_ORDER = "Look for iteration over a set, for hash(), and for state at module level."
+
+
+def phrase(difference: Difference, peers: Sequence[Difference] = (), verb: str = "was") -> str:
+    """`peers` are the other differences of that moment, among which its value may have moved."""
+    path, got, expected = difference
+    if got is None:
+        return f"{path} is missing"
+    if expected is None:
+        return f"{path} has appeared"
+    if "random" in (got.role, expected.role):
+        return f"{path} is in another state"
+    if got.layout != expected.layout or not got.layout:
+        return f"{path} is {_shown(got, expected)}, {verb} {_shown(expected, got)}"
+    if source := source_of(difference, peers):
+        return f"{path} holds what belongs in {source}"
+    with np.errstate(invalid="ignore"):
+        gap = np.abs(got.numbers - expected.numbers).max(initial=0)
+    if np.isnan(got.numbers).any() and not np.isnan(expected.numbers).any():
+        return f"{path} holds NaN"
+    return f"{path} differs by {gap:.2g}" if gap > 0 else f"{path} differs"
+
+
+def source_of(difference: Difference, peers: Sequence[Difference]) -> str | None:
+    """The path where this array's elements belong, if they are another's."""
+    got = difference.got
+    if got is None or not got.layout or np.unique(got.numbers).size < 2:
+        return None
+    return next((p.path for p in peers if p.expected and p.expected.value == got.value), None)
+
+
+def overview(differences: Sequence[Difference], most: int = 3) -> str:
+    """The first difference in each of the first few components."""
+    firsts: dict[str, Difference] = {}
+    for difference in differences:
+        firsts.setdefault(difference.leaf.component, difference)
+    phrases = [phrase(first, verb="should be") for first in list(firsts.values())[:most]]
+    rest = list(firsts)[most:]
+    return "; ".join([*phrases, *([f"also {listing(rest)}"] if rest else [])])
+
+
+def listing(names: Iterable[str], most: int = 4) -> str:
+    distinct = list(dict.fromkeys(names))
+    more = f" and {len(distinct) - most} more" if len(distinct) > most else ""
+    return ", ".join(distinct[:most]) + more
+
+
+def nondeterministic(
+    moment: Moment,
+    harm: Sequence[Difference],
+    loose: Sequence[Difference],
+    elsewhere: bool,
+    advice: str = "",
+) -> str:
+    cue = moment.beat.cue
+    when = {"build": "build", "step": f"step {moment.beat.position}"}.get(cue.kind, cue.argument)
+    where = " in interpreters with different hash seeds" if elsewhere else ""
+    lines = [
+        f"The job is nondeterministic: two uninterrupted runs{where} differ, "
+        "so a resume cannot be judged.",
+        f"After {when}: {overview(harm).replace(', should be', ', then')}.",
+    ]
+    harmed = {difference.leaf.component for difference in harm}
+    if unseeded := [d.path for d in loose if d.leaf.role == "random"]:
+        lines.append(f"Drawn from, but not the same in both runs: {listing(unseeded)}.")
+    if others := [
+        d.path for d in loose if d.leaf.role != "random" and d.leaf.component not in harmed
+    ]:
+        lines.append(f"Also different: {listing(others)}.")
+    return "\n".join([*lines, advice or (_HASH_ORDER if elsewhere else _SEED_EVERYTHING)])
+
+
+def crashed(run: str, crash: Crash, calls: int) -> str:
+    when = f" after {calls - 1} steps" if calls > 1 and crash.callable == "step" else ""
+    return f"{run} failed{when}: {crash.headline}\n{crash.traceback}".rstrip()
+
+
+def motionless(steps: int, unread: Mapping[str, str]) -> str:
+    hint = f" Not readable: {listing(unread)}; `readers` can help." if unread else ""
+    return (
+        f"No state changed in {steps} steps, so there is nothing to lose. "
+        f"`step` must change the run that `build` returned.{hint}"
+    )
+
+
+def _shown(leaf: Leaf, other: Leaf) -> str:
+    if leaf.layout:
+        return f"a {leaf.layout} of its own" if other.value.startswith("tied") else leaf.layout
+    if leaf.numbers.size and other.numbers.size and "." in leaf.value:
+        short, other_short = (f"{side.numbers[0]:.4g}" for side in (leaf, other))
+        return leaf.value if short == other_short else short
+    return leaf.value
