@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+from pydantic import AwareDatetime
+
 from weightproof.results import files
 from weightproof.results.records import FORMAT, Id, Kind, Record, Witness
 
@@ -15,6 +17,9 @@ class Known(Record):
     summary: str
     reason: str
     """The promise that is broken, and why the finding does not fail the gate."""
+    accepted: AwareDatetime | None = None
+    fixed: bool = False
+    """It was accepted as mended, so that its return is a regression."""
     witness: Witness
 
 

@@ -22,6 +22,7 @@ from weightproof.search.ledger import Ledger
 from weightproof.search.subject import Profile, Subject
 
 ERRORS_KEPT = 5
+INTERRUPTED = "The run was interrupted; these results are partial."
 
 
 @dataclass(frozen=True)
@@ -177,7 +178,7 @@ class Search:
             seed=self._effort.seed,
             targets=tuple(_result(account, finished) for account in self._accounts),
             findings=tuple(entry.finding(replay) for entry, replay in entries),
-            errors=() if finished else ("The run was interrupted; these results are partial.",),
+            errors=() if finished else (INTERRUPTED,),
         )
         return Outcome(results, {entry.id: entry.evidence() for entry, _ in entries})
 

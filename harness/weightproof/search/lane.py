@@ -57,12 +57,12 @@ class Lane(Generic[P]):
             try:
                 source = f"Stored finding {entry.id} has no valid program"
                 program = files.validate(entry.witness.program, self.subject.program_type, source)
-                failures = self.subject.examine(program).failures
+                examination = self.subject.examine(program)
             except (BadInput, HarnessFault):
                 continue  # It cannot run here, which says nothing about whether it is fixed.
-            if failure := next(filter(entry.shows_in, failures), None):
+            if failure := next(filter(entry.shows_in, examination.failures), None):
                 self._describe(entry, program, failure)
-            elif not failures:
+            elif not examination.forgone:
                 entry.status = "fixed"
 
     def search(self, seed: int, limit: int | None) -> None:
@@ -95,6 +95,8 @@ class Lane(Generic[P]):
     def _identify(self, case: Reduction[P]) -> Entry:
         """The finding that a failure belongs to, which may take reducing it to tell."""
         if entry := self.ledger.match(case.failure):
+            if not entry.script:  # There was no time to replay its own witness.
+                self._describe(entry, case.program, case.failure)
             return entry
         found_after = time.monotonic() - self.began
         case = reduce(self.subject, case, self._reduced_enough)

@@ -62,6 +62,7 @@ class Entry:
             occurrences=self.occurrences,
             seconds_to_find=self.seconds_to_find,
             reason=self.reason,
+            reproduced=bool(self.script or self.occurrences),
         )
 
     def evidence(self) -> Evidence:

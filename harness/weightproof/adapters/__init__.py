@@ -1,0 +1,1 @@
+"""Each operation as source code for one framework. Adapters act and report; they never judge."""

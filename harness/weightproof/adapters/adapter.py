@@ -1,0 +1,117 @@
+"""What an adapter is. `docs/adapters.md` shows how to add one."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from functools import cached_property
+from typing import ClassVar
+
+from weightproof.adapters.library import RUNTIME, Library
+from weightproof.adapters.source import Code, block, call, lines
+from weightproof.program import operations as ops
+from weightproof.program.contract import Contract, Route
+from weightproof.program.plan import Checkpoint, Setup, Step
+
+ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"], "1") | {
+    "TF_NUM_INTRAOP_THREADS": "1",
+    "TF_NUM_INTEROP_THREADS": "1",
+    "CUDA_VISIBLE_DEVICES": "",
+    "JAX_PLATFORMS": "cpu",
+}
+"""Bit-for-bit comparisons need one order of summation."""
+
+
+class Adapter(ABC):
+    """Writes each operation as source, which both workers and standalone scripts run.
+
+    For every operation in its contract it has a method of that name, which takes the operation and
+    its `Step`. `train` leaves the loss in `loss`; `predict` and `swap_ema` leave any predictions in
+    `output`; `set_weights` with `keep` leaves the caller's arrays in `arrays`.
+
+    The runtime module defines `state(handle)`, `infer(handle, x)`, `reset()`, `versions()`,
+    `missing()` and `catalogue()`.
+    """
+
+    name: str
+    runtime: str
+    """The module whose definitions the source can use."""
+    install: str
+    """What to tell somebody who does not have the framework."""
+    packages: tuple[str, ...] = ()
+    """The modules whose absence shows that at once, without starting a worker."""
+    variables: Mapping[str, str] = {}
+    """The environment variables that select the framework. Scripts set them too."""
+    handle: ClassVar[str] = "model"
+    """The variable that holds what is being trained."""
+    fork: ClassVar[bool] = True
+    """Whether a process that has only imported the framework can be forked."""
+
+    @cached_property
+    def library(self) -> Library:
+        return Library(f"{RUNTIME}bystanders", f"{RUNTIME}verdict", self.runtime)
+
+    @abstractmethod
+    def contract(self, versions: Mapping[str, str]) -> Contract: ...
+
+    @abstractmethod
+    def definitions(self, setup: Setup) -> str:
+        """The function `build(seed)`, which returns a new handle, and any that steps call."""
+
+    def render(self, step: Step) -> str:
+        source: str = getattr(self, step.op.op)(step.op, step)
+        return source
+
+    def build(self, op: ops.Build, step: Step) -> str:
+        return self.fresh(step)
+
+    def fresh(self, step: Step) -> str:
+        """Each new model has other weights, so that one that loads nothing is noticed."""
+        return f"{self.handle} = build({10000 + step.number})"
+
+    def save(self, op: ops.Save, step: Step) -> str:
+        checkpoint = step.after.checkpoints[-1]
+        return checkpoint.route.save.format(saved=self.place(checkpoint))
+
+    def load(self, op: ops.Load | ops.Copy, step: Step) -> str:
+        assert step.source
+        live = isinstance(op, ops.Load) and op.into == "live"
+        return lines(
+            step.after.previous and not live and f"previous = {self.handle}",
+            not (live or step.source.route.makes_model) and self.fresh(step),
+            self.restore(step.source, self.place(step.source)),
+        )
+
+    def copy(self, op: ops.Copy, step: Step) -> str:
+        return self.load(op, step)
+
+    def restore(self, checkpoint: Checkpoint, place: str) -> str:
+        return checkpoint.route.load.format(saved=place)
+
+    def load_damaged(self, op: ops.LoadDamaged, step: Step) -> str:
+        assert step.source
+        saved, place = step.source.setup, self.place(step.source)
+        if op.damage == "truncated":
+            place = call("truncated", Code(place))
+        else:
+            saved = Setup(saved.model.but(head=3 if saved.model.head == 2 else 2), saved.optimizer)
+        builds = not step.source.route.makes_model
+        attempt = block(
+            "def load_spoilt()",
+            builds and self.definitions(saved),
+            builds and self.fresh(step),
+            self.restore(step.source, place),
+        )
+        return lines(attempt, "refused = raises(load_spoilt)")
+
+    def overwrite_arrays(self, op: ops.OverwriteArrays, step: Step) -> str:
+        return block("for array in arrays", "array[...] = 7")
+
+    def thaw(self, op: ops.Thaw, step: Step) -> str:
+        source: str = getattr(self, "freeze")(op, step)  # noqa: B009  (not every adapter has it)
+        return source
+
+    @staticmethod
+    def place(checkpoint: Checkpoint) -> str:
+        """The expression for a checkpoint's path, or the variable that holds it."""
+        route: Route = checkpoint.route
+        name = f"saved_{checkpoint.step}"
+        return name if route.medium == "memory" else f'folder + "/{name}{route.suffix}"'

@@ -1,0 +1,203 @@
+"""Keras 3 on each backend, and tf-keras."""
+
+from collections.abc import Mapping
+
+from weightproof.adapters import keras_contract, keras_parts
+from weightproof.adapters.adapter import Adapter
+from weightproof.adapters.library import RUNTIME
+from weightproof.adapters.source import Code, batch, batches, block, call, given, lines, probe
+from weightproof.program import operations as ops
+from weightproof.program.contract import Contract
+from weightproof.program.plan import Checkpoint, Setup, Step
+from weightproof.program.twin import RATES
+
+MODEL = Code("model")
+
+
+class Keras(Adapter):
+    new_variable = "keras.Variable"
+
+    def __init__(self, backend: str) -> None:
+        self.backend = backend
+        self.name = f"keras-{backend}"
+        self.packages = ("keras", backend)
+        self.install = f"pip install keras {backend}"
+        self.variables = {"KERAS_BACKEND": backend}
+        self.runtime = RUNTIME + ("keras3_tensorflow" if backend == "tensorflow" else "keras3")
+
+    def contract(self, versions: Mapping[str, str]) -> Contract:
+        return keras_contract.keras3(versions["keras"], self.backend)
+
+    def definitions(self, setup: Setup) -> str:
+        return block(
+            "def build(seed)",
+            "keras.utils.set_random_seed(seed)",
+            keras_parts.model(setup.model),
+            "assign_all(model, model.weights, seed)",
+            self.compile(setup),
+            "return model",
+        )
+
+    def compile(self, setup: Setup, *, same_optimizer: bool = False) -> str:
+        model = setup.model
+        entropy = Code("keras.losses.CategoricalCrossentropy(from_logits=True)")
+        mode = given(run_eagerly=model.mode == "eager", jit_compile=model.mode == "compiled")
+        optimizer = Code("model.optimizer" if same_optimizer else "optimizer")
+        return lines(
+            not same_optimizer and keras_parts.optimizer(setup.optimizer),
+            call("model.compile", optimizer, "mse" if model.loss == "mse" else entropy, **mode),
+            setup.optimizer.built and "build_optimizer(model)",
+        )
+
+    # Setting.
+
+    def set_weights(self, op: ops.SetWeights, step: Step) -> str:
+        awkward = given(awkward=op.awkward)
+        if op.scope == "optimizer":
+            weights = Code("weights_of(model)")
+            slots = call("new_slots", Code("model.optimizer"), weights, op.seed, **awkward)
+            return lines("build_optimizer(model)", f"model.optimizer.set_weights({slots})")
+        part = call("layer_of", MODEL, op.layer) if op.scope == "layer" else MODEL
+        arrays = call("new_values", MODEL, Code(f"{part}.weights"), op.seed, **awkward)
+        if op.keep and op.scope == "model":
+            return lines(f"arrays = [aligned(a) for a in {arrays}]", "model.set_weights(arrays)")
+        return f"{part}.set_weights({arrays})"
+
+    def assign(self, op: ops.Assign, step: Step) -> str:
+        return f"assign_all(model, layer_of(model, {op.layer!r}).weights, {op.seed})"
+
+    def rebind_weight(self, op: ops.RebindWeight, step: Step) -> str:
+        value = call("values", f"weight/{op.layer}.kernel", (4, 4), op.seed)
+        variable = call(self.new_variable, value, name="kernel")
+        return f"layer_of(model, {op.layer!r}).kernel = {variable}"
+
+    def rebind_optimizer(self, op: ops.RebindOptimizer, step: Step) -> str:
+        return lines(keras_parts.optimizer(step.after.optimizer), "model.optimizer = optimizer")
+
+    def set_rate(self, op: ops.SetRate, step: Step) -> str:
+        rate = keras_parts.schedule(ops.REBOUND_SCHEDULE, op.rate) if op.schedule else op.rate
+        return f"model.optimizer.learning_rate = {rate}"
+
+    # Training and predicting.
+
+    def train(self, op: ops.Train, step: Step) -> str:
+        data = batch(step.before.model, op.seed, op.overflow)
+        # Otherwise the loss that is returned is the mean since the last reset.
+        return lines("model.reset_metrics()", f"loss = model.train_on_batch(*{data})")
+
+    def fit(self, op: ops.Fit, step: Step) -> str:
+        model, backup = step.before.model, op.callback("backup")
+        data = Code(f"*{batches(model, op.seed, op.batches, op.overflow)}")
+        settings = {"batch_size": 8, "epochs": op.epochs, "shuffle": False, "verbose": 0}
+        settings |= given(validation_data=op.validation and batch(model, op.seed + 100))
+
+        def fitting(*callbacks: Code) -> Code:
+            return call("model.fit", data, **settings, **given(callbacks=list(callbacks)))
+
+        def interrupted(*callbacks: Code) -> str:
+            return block("with contextlib.suppress(Interrupted)", fitting(*callbacks))
+
+        if backup:
+            keeper = Code(f'keras.callbacks.BackupAndRestore(folder + "/backup_{step.number}")')
+            failure = call("After", backup.epoch + 1, Code("interrupt"), per_batch=True)
+            return lines(interrupted(keeper, failure), self.fresh(step), fitting(keeper))
+        made = [
+            f"{callback.kind}_callback = {self._callback(callback, op)}"
+            for callback in op.callbacks
+            if callback.timed or not (callback.reused and callback.kind in step.before.callbacks)
+        ]
+        names = [Code(f"{callback.kind}_callback") for callback in op.callbacks]
+        return lines(*made, (interrupted if op.callback("interrupt") else fitting)(*names))
+
+    @staticmethod
+    def _callback(callback: ops.Callback, fit: ops.Fit) -> str:
+        actions = {
+            "read": "state",
+            "write": f"lambda m: m.set_weights(new_values(m, m.weights, {fit.seed}))",
+            "stop": "stop",
+            "interrupt": "interrupt",
+        }
+        stock = {
+            "checkpoint": 'ModelCheckpoint(folder + "/epoch.weights.h5", save_weights_only=True)',
+            "rate": f"LearningRateScheduler(lambda epoch, rate: {RATES}[epoch])",
+            "early_stopping": 'EarlyStopping("loss", patience=1, restore_best_weights=True)',
+            "plateau": 'ReduceLROnPlateau("loss", factor=0.5, patience=1)',
+            "swap_ema": "SwapEMAWeights()",
+            "swap_ema_on_epoch": "SwapEMAWeights(swap_on_epoch=True)",
+        }
+        if callback.kind in stock:
+            return f"keras.callbacks.{stock[callback.kind]}"
+        action = Code(actions[callback.kind])
+        return call("After", callback.epoch, action, **given(per_batch=callback.per_batch))
+
+    def predict(self, op: ops.Predict, step: Step) -> str:
+        x, path = probe(step.before.model), f'folder + "/export_{step.number}"'
+        return {
+            "batch": f"output = model.predict_on_batch({x})",
+            "call": f"output = infer(model, {x})",
+            "loop": f"output = model.predict({x}, batch_size=4, verbose=0)",
+            "evaluate": f"model.evaluate(*{batch(step.before.model, 0)}, verbose=0)",
+            "export": lines(
+                f"model.export({path})", f"output = tf.saved_model.load({path}).serve({x}).numpy()"
+            ),
+        }[op.via]
+
+    def swap_ema(self, op: ops.SwapEma, step: Step) -> str:
+        model, rest = step.before.model, "verbose=0, callbacks=[keras.callbacks.SwapEMAWeights()]"
+        if op.evaluate:
+            return f"model.evaluate(*{batch(model, 0)}, {rest})"
+        return f"output = model.predict({probe(model)}, {rest})"
+
+    def finalize_ema(self, op: ops.FinalizeEma, step: Step) -> str:
+        return "model.optimizer.finalize_variable_values(model.trainable_variables)"
+
+    # Saving and loading. Slots load by position, so both sides must have made them, or neither.
+
+    def save(self, op: ops.Save, step: Step) -> str:
+        checkpoint = step.after.checkpoints[-1]
+        unsure = self._needs_slots(checkpoint) and not step.before.stepped
+        return lines(unsure and "build_optimizer(model)", super().save(op, step))
+
+    def restore(self, checkpoint: Checkpoint, place: str) -> str:
+        route = checkpoint.route
+        return lines(
+            self._needs_slots(checkpoint) and "build_optimizer(model)",
+            super().restore(checkpoint, place),
+            not route.keeps("slot") and self.compile(checkpoint.setup),
+        )
+
+    @staticmethod
+    def _needs_slots(checkpoint: Checkpoint) -> bool:
+        route = checkpoint.route
+        return not (route.makes_model or checkpoint.setup.untouched or "build_" in route.load)
+
+    # Changing the setup.
+
+    def rebuild(self, op: ops.Rebuild, step: Step) -> str:
+        shape = '(2,), dtype="int32"' if step.before.model.embedding else "(4,)"
+        return f"model(keras.Input({shape}))"
+
+    def recompile(self, op: ops.Recompile, step: Step) -> str:
+        return self.compile(step.after, same_optimizer=op.same_optimizer)
+
+    def freeze(self, op: ops.Freeze | ops.Thaw, step: Step) -> str:
+        layer = step.after.model.layer(op.layer)
+        assert layer
+        recompile = self.compile(step.after, same_optimizer=op.same_optimizer)
+        return lines(keras_parts.freezing(layer), recompile)
+
+    def build_optimizer(self, op: ops.BuildOptimizer, step: Step) -> str:
+        return "build_optimizer(model)"
+
+
+class TfKeras(Keras):
+    runtime = f"{RUNTIME}keras2"
+    new_variable = "tf.Variable"
+
+    def __init__(self) -> None:
+        self.name = "tf-keras"
+        self.packages = ("tf_keras", "tensorflow")
+        self.install = "pip install tf-keras"
+
+    def contract(self, versions: Mapping[str, str]) -> Contract:
+        return keras_contract.keras2()

@@ -1,0 +1,162 @@
+"""What Keras 3 and tf-keras promise."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from packaging.version import Version
+
+from weightproof.program import operations as ops
+from weightproof.program.contract import Contract, Layout, Route
+from weightproof.program.dialect import Dialect
+from weightproof.program.history import OPTIMIZER_COMPONENTS
+from weightproof.program.words import OPERATIONS, SETUP_WORDS, every, operation_words
+
+NOT_WEIGHTS = {
+    "rng": "Layer.variables: seed state is among a layer's variables, but not its weights",
+    "trainable": "Model.save_weights, get_weights: values only; the architecture is the caller's",
+}
+NEW_MODEL = dict.fromkeys(
+    [*OPTIMIZER_COMPONENTS, "rng"], "clone_model, from_config: a new model, not yet compiled"
+)
+
+KERAS = Route(
+    "keras",
+    "model.save({saved})",
+    "model = keras.saving.load_model({saved})",
+    suffix=".keras",
+    makes_model=True,
+    merges_lora=True,
+)
+WEIGHTS = Route(
+    "weights",
+    "model.save_weights({saved})",
+    "model.load_weights({saved})",
+    suffix=".weights.h5",
+    drops=NOT_WEIGHTS,
+    merges_lora=True,
+)
+H5 = replace(KERAS, name="h5", suffix=".h5", drops={"rng": NOT_WEIGHTS["rng"]}, merges_lora=False)
+ARRAYS = Route(
+    "arrays",
+    "build_optimizer(model)\n"
+    "{saved} = model.get_weights(), [read(v) for v in model.optimizer.variables]",
+    "build_optimizer(model)\nmodel.set_weights({saved}[0])\nmodel.optimizer.set_weights({saved}[1])",
+    medium="memory",
+    drops=NOT_WEIGHTS,
+)
+CHECKPOINT = Route(
+    "checkpoint",
+    "tf.train.Checkpoint(model=model).write({saved})",
+    "tf.train.Checkpoint(model=model).read({saved}).assert_existing_objects_matched()",
+    medium="folder",
+    drops={"trainable": "tf.train.Checkpoint: values only; the architecture is the caller's"},
+)
+SHARDS = replace(
+    WEIGHTS,
+    name="shards",
+    save="model.save_weights({saved}, max_shard_size=3e-7)",
+    suffix=".weights.json",
+)
+STATE_TREE = Route(
+    "state_tree",
+    '{saved} = model.get_state_tree("numpy_array")',
+    "model.set_state_tree({saved})",
+    medium="memory",
+    drops={"trainable": "Model.set_state_tree: assigns values to existing variables"},
+)
+SAVED_MODEL = replace(KERAS, name="saved_model", medium="folder", suffix="")
+
+
+def _copy(name: str, source: str, **settings: object) -> Route:
+    return Route(name, "", source, "copy", makes_model=True, **settings)  # type: ignore[arg-type]
+
+
+COPIES = (
+    _copy("deepcopy", "model = copy.deepcopy(model)", merges_lora=True),
+    _copy("pickle", "model = pickle.loads(pickle.dumps(model))", merges_lora=True),
+    _copy(
+        "clone",
+        "model = keras.models.clone_model(previous)\nmodel.set_weights(previous.get_weights())",
+        drops=NEW_MODEL,
+    ),
+    _copy(
+        "config",
+        "model = type(previous).from_config(previous.get_config())\n"
+        "model.set_weights(previous.get_weights())",
+        drops=NEW_MODEL,
+    ),
+)
+SHARED_CLONE = _copy(
+    "shared_clone",
+    "model = keras.models.clone_model(model, clone_function=sharing_leaves, recursive=True)",
+    drops=NEW_MODEL,
+    shares_weights=True,
+)
+
+WORDS = (
+    SETUP_WORDS
+    | operation_words(*OPERATIONS.keys() - {"copy"})
+    | every("callback", ops.Callback)
+    | {"fit.empty", *(f"callback={kind}" for kind in ops.CALLBACKS)}
+) - {"optimizer.groups"}
+
+CONFLICTS = (
+    # clone_model: subclassed models are not traversed, and shared objects do not stay shared.
+    ("route=clone", "model.style=subclass"),
+    ("route=clone", "model.reuse"),
+    ("route=shared_clone", "model.style=subclass"),
+    # Only Functional and Sequential models have a config that builds them.
+    ("route=config", "model.style=subclass"),
+    ("route=h5", "model.style=subclass"),
+    # Whether an arbitrary layer can be exported is no question of state.
+    ("predict.via=export", "layer.catalogued"),
+)
+
+RETRACING = "the tf.function guide: a trace keeps the Python objects that it saw"
+HAZARDS = {
+    "rebind_weight": RETRACING,
+    "rebind_optimizer": RETRACING,
+    "set_rate.schedule": RETRACING,
+}
+
+SLOTS: Mapping[str, Layout] = {
+    "sgd": [["momentum"]],
+    "adam": [["momentum", "velocity"], ["velocity_hat"]],
+    "adamw": [["momentum", "velocity"], ["velocity_hat"]],
+    "nadam": [["momentum", "velocity"]],
+    "rmsprop": [["velocity"], ["momentum"], ["average_gradient"]],
+    "adagrad": [["squares"]],
+}
+
+
+def layouts(keras: str) -> Mapping[str, Layout]:
+    """Averages and accumulators were interleaved until the nightlies before Keras 3.10."""
+    apart = Version(keras) >= Version("3.10.0.dev2025050103")
+    first = [["ema"], ["accumulator"]] if apart else [["ema", "accumulator"]]
+    return {algorithm: [*first, *groups] for algorithm, groups in SLOTS.items()}
+
+
+def keras3(version: str, backend: str) -> Contract:
+    # On torch, export needs dynamic shapes spelt out; on jax, it needs TensorFlow.
+    words = WORDS if backend == "tensorflow" else WORDS - {"predict.via=export"}
+    routes = [KERAS, WEIGHTS, H5, ARRAYS, SHARDS, STATE_TREE, *COPIES, SHARED_CLONE]
+    if backend == "tensorflow":
+        routes.append(replace(CHECKPOINT, drops=NOT_WEIGHTS))
+    if backend == "torch":
+        words -= {"model.mode=eager"}  # It is the default there.
+    return Contract(Dialect(), frozenset(words), routes, layouts(version), CONFLICTS, HAZARDS)
+
+
+def keras2() -> Contract:
+    absent = {"optimizer.accumulation", "layer.lora", "swap_ema", "swap_ema.evaluate"}
+    absent |= {"callback=swap_ema", "callback=swap_ema_on_epoch"}
+    unlisted = "Optimizer.variables: neither the rate nor the loss scale is among them"
+    arrays = replace(ARRAYS, drops=NOT_WEIGHTS | {"rate": unlisted, "scale": unlisted})
+    return Contract(
+        Dialect(ema_starts_with_copy=False, counts_skipped_steps=True),
+        frozenset(WORDS - absent),
+        [KERAS, WEIGHTS, H5, arrays, CHECKPOINT, SAVED_MODEL, *COPIES],
+        layouts("2"),
+        CONFLICTS,
+        HAZARDS,
+    )

@@ -1,0 +1,93 @@
+"""The runtime modules as text: all of it for a worker, and what it needs for a script."""
+
+import ast
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+
+RUNTIME = "weightproof.adapters.runtime."
+INLINED = (RUNTIME, "weightproof.program.arrays")
+
+
+@dataclass(frozen=True)
+class Statement:
+    """A top-level statement. One that defines no name is a setting, which is always kept."""
+
+    name: str | None
+    source: str
+    uses: frozenset[str]
+    is_import: bool = False
+
+
+class Library:
+    def __init__(self, *modules: str) -> None:
+        merged: dict[str, Statement] = {}
+        for module in modules:
+            for statement in _statements(module):
+                merged[statement.name or statement.source] = statement
+        self._statements = list(merged.values())
+
+    def whole(self) -> str:
+        return "\n\n\n".join(self._render(self._statements))
+
+    def needed_by(self, source: str) -> tuple[str, str]:
+        """The imports and the definitions that some source needs, directly or not."""
+        wanted, kept = set(_names(ast.parse(source))), list[Statement]()
+        while more := [
+            s for s in self._statements if s not in kept and (s.name is None or s.name in wanted)
+        ]:
+            kept += more
+            wanted = wanted.union(*(statement.uses for statement in more))
+        return self._render([statement for statement in self._statements if statement in kept])
+
+    @staticmethod
+    def _render(statements: list[Statement]) -> tuple[str, str]:
+        imports = sorted((s.source for s in statements if s.is_import), key=_import_order)
+        return "\n".join(imports), "\n\n\n".join(s.source for s in statements if not s.is_import)
+
+
+def _import_order(line: str) -> tuple[bool, str]:
+    return line.startswith("from"), line
+
+
+def _names(node: ast.AST) -> frozenset[str]:
+    return frozenset(child.id for child in ast.walk(node) if isinstance(child, ast.Name))
+
+
+@cache
+def _statements(module: str) -> list[Statement]:
+    spec = find_spec(module)
+    assert spec, module
+    assert spec.origin, module
+    text = re.sub(r"  # (noqa|type: ignore).*", "", Path(spec.origin).read_text(encoding="utf-8"))
+    tree, lines = ast.parse(text), text.splitlines()
+    inlined, own = list[Statement](), list[Statement]()
+    for node in tree.body[ast.get_docstring(tree) is not None :]:
+        if isinstance(node, ast.ImportFrom) and (node.module or "").startswith(INLINED):
+            inlined += _statements(node.module)
+        elif isinstance(node, ast.Import | ast.ImportFrom):
+            own += _imports(node)
+        else:
+            first = min(part.lineno for part in [node, *getattr(node, "decorator_list", [])])
+            source = "\n".join(lines[first - 1 : node.end_lineno])
+            own.append(Statement(_defined(node), source, _names(node)))
+    return inlined + own
+
+
+def _imports(node: ast.Import | ast.ImportFrom) -> Iterator[Statement]:
+    origin = f"from {node.module} " if isinstance(node, ast.ImportFrom) else ""
+    for alias in node.names:
+        source = f"{origin}import {ast.unparse(alias)}"
+        yield Statement(alias.asname or alias.name.partition(".")[0], source, frozenset(), True)
+
+
+def _defined(node: ast.stmt) -> str | None:
+    match node:
+        case ast.FunctionDef(name=name) | ast.ClassDef(name=name):
+            return name
+        case ast.Assign(targets=[ast.Name(id=name)]) | ast.AnnAssign(target=ast.Name(id=name)):
+            return name
+    return None

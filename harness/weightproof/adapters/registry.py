@@ -1,0 +1,37 @@
+"""The adapters by name: ours, and those that other packages offer as entry points."""
+
+from collections.abc import Callable
+from functools import partial
+from importlib.metadata import entry_points
+
+from weightproof.adapters.adapter import Adapter
+from weightproof.adapters.keras import Keras, TfKeras
+from weightproof.adapters.reference import Reference
+from weightproof.adapters.tensorflow import TensorFlow
+from weightproof.adapters.torch import Torch
+from weightproof.errors import unknown
+
+ENTRY_POINTS = "weightproof.adapters"
+
+BUILT_IN: dict[str, Callable[[], Adapter]] = {
+    "reference": Reference,
+    "keras-tensorflow": partial(Keras, "tensorflow"),
+    "keras-torch": partial(Keras, "torch"),
+    "keras-jax": partial(Keras, "jax"),
+    "tf-keras": TfKeras,
+    "torch": Torch,
+    "tensorflow": TensorFlow,
+}
+
+
+def names() -> list[str]:
+    return list(dict.fromkeys([*BUILT_IN, *sorted(entry_points(group=ENTRY_POINTS).names)]))
+
+
+def adapter(name: str) -> Adapter:
+    if name in BUILT_IN:
+        return BUILT_IN[name]()
+    for entry in entry_points(group=ENTRY_POINTS, name=name):
+        found: Adapter = entry.load()()
+        return found
+    raise unknown("target", name, names())

@@ -1,0 +1,41 @@
+"""What all frameworks share: reading snapshots and spoiling files. Python 3.6."""
+
+import importlib
+import os
+import shutil
+from typing import Any, Callable, Dict
+
+import numpy as np
+
+from weightproof.program.arrays import values  # noqa: F401
+
+
+def flat(tree: Any, path: str = "item") -> Dict[str, Any]:
+    """Copies of the arrays and numbers in nested dicts and lists, by path."""
+    if isinstance(tree, (dict, list, tuple)):
+        items = tree.items() if isinstance(tree, dict) else enumerate(tree)
+        return {k: v for key, item in items for k, v in flat(item, f"{path}/{key}").items()}
+    if hasattr(tree, "detach"):
+        tree = tree.detach().double().numpy()
+    return {path: np.array(tree)} if isinstance(tree, (np.ndarray, np.generic, int, float)) else {}
+
+
+def truncated(path: str) -> str:
+    """The path of a copy that ends halfway."""
+    folder, name = os.path.split(path)
+    copy = shutil.copy(path, os.path.join(folder, "cut_" + name))
+    os.truncate(copy, os.path.getsize(copy) // 2)
+    return str(copy)
+
+
+def raises(action: Callable[[], Any]) -> bool:
+    try:
+        action()
+    except Exception:
+        return True
+    return False
+
+
+def versions_of(*modules: str) -> Dict[str, str]:
+    """As the imported modules state them, which package metadata need not agree with."""
+    return {m.replace("_", "-"): str(importlib.import_module(m).__version__) for m in modules}

@@ -1,0 +1,42 @@
+"""Keras 3, on the backend that the environment names."""
+
+import contextlib  # noqa: F401
+import copy  # noqa: F401
+import inspect
+import pickle  # noqa: F401
+from typing import Any, Dict, List
+
+import keras
+
+from weightproof.adapters.runtime.bystanders import versions_of
+from weightproof.adapters.runtime.keras_catalogue import catalogue  # noqa: F401
+
+keras.config.disable_traceback_filtering()
+
+
+def versions() -> Dict[str, str]:
+    return versions_of("keras", keras.backend.backend(), "numpy")
+
+
+def takes(function: Any, parameter: str) -> bool:
+    return parameter in inspect.signature(function).parameters
+
+
+def missing() -> List[str]:
+    """The words that this release is too old for."""
+    there = {
+        "layer.lora": hasattr(keras.layers.Dense, "enable_lora"),
+        "route=state_tree": hasattr(keras.Model, "get_state_tree")
+        and takes(keras.Model.get_state_tree, "value_format"),
+        "route=shards": takes(keras.Model.save_weights, "max_shard_size"),
+        "route=shared_clone": takes(keras.models.clone_model, "recursive"),
+        "optimizer.accumulation": hasattr(keras.optimizers.SGD(), "gradient_accumulation_steps"),
+    }
+    for word in ("swap_ema", "callback=swap_ema", "callback=swap_ema_on_epoch"):
+        there[word] = hasattr(keras.callbacks, "SwapEMAWeights")
+    return [word for word, present in there.items() if not present]
+
+
+def reset() -> None:
+    quick = {"free_memory": False} if takes(keras.backend.clear_session, "free_memory") else {}
+    keras.backend.clear_session(**quick)

@@ -1,0 +1,98 @@
+"""Guessing how to call a class that we have never seen, from the names of its parameters."""
+
+import inspect
+from typing import Any, Dict, Iterator, List, Tuple
+
+# Options that change what a class is for, or that the optimizer spec varies by itself.
+LEFT_ALONE = {
+    *("autocast", "capturable", "differentiable", "inplace", "mask_zero", "sparse", "stateful"),
+    *("return_attention_scores", "return_state", "trainable", "verbose"),
+    *("ema_momentum", "learning_rate", "lr", "use_ema", "weight_decay"),
+}
+OTHER_VALUES = {
+    "activation": "tanh",
+    "bias_regularizer": "l2",
+    "depth_multiplier": 2,
+    "foreach": True,
+    "fused": True,
+    "kernel_constraint": "unit_norm",
+    "kernel_regularizer": "l2",
+    "num_layers": 2,
+    "seed": 7,
+}
+
+
+def subclasses(module: Any, base: type) -> List[Tuple[str, Any]]:
+    """The public classes of a module, each under its own name rather than an alias."""
+    return [
+        (name, value)
+        for name, value in sorted(inspect.getmembers(module, inspect.isclass))
+        if issubclass(value, base) and value is not base and name == value.__name__
+    ]
+
+
+def parameters(cls: Any) -> List[Any]:
+    """Of the first constructor that names any, since some only pass theirs on."""
+    for base in cls.__mro__:
+        found = list(inspect.signature(base.__init__).parameters.values())[1:]
+        named = [p for p in found if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
+        if named or not found:
+            return named
+    return []
+
+
+def guesses(cls: Any, known: Dict[str, Any], given: str = "") -> Iterator[Dict[str, Any]]:
+    """Arguments to try: only the required ones, then all that are known. A list is a choice."""
+    asked = [p for p in parameters(cls) if p.name != given]
+    required = [p.name for p in asked if p.default is p.empty]
+    unknown = [name for name in required if name not in known]
+    if unknown:
+        raise TypeError(f"needs {', '.join(unknown)}")
+    tried = []
+    for names in (required, [p.name for p in asked if p.name in known]):
+        for choice in (0, -1):
+            guess = {n: known[n][choice] if isinstance(known[n], list) else known[n] for n in names}
+            if guess not in tried:
+                tried.append(guess)
+                yield guess
+
+
+def options(cls: Any, arguments: Dict[str, Any]) -> Dict[str, Any]:
+    """A value other than the default for each option where one can be made up."""
+    found: Dict[str, Any] = {}
+    for p in parameters(cls):
+        if p.name in LEFT_ALONE or p.name in arguments or p.name.startswith("_"):
+            continue
+        if p.name in OTHER_VALUES:
+            found[p.name] = OTHER_VALUES[p.name]
+        elif isinstance(p.default, bool):
+            found[p.name] = not p.default
+        elif isinstance(p.default, float) and abs(p.default) <= 64:
+            found[p.name] = p.default * 0.75 or 0.25
+        elif p.name in ("momentum", "dampening"):
+            found[p.name] = 0.5
+    return found
+
+
+def survey(module: Any, base: type, describe: Any, left_out: List[str]) -> List[Dict[str, Any]]:
+    """A listing of each class for which `describe` returns one."""
+    listings = []
+    for name, cls in subclasses(module, base):
+        try:
+            listing = describe(cls)
+        except Exception as error:
+            left_out.append(f"{name}: {' '.join(str(error).split())[:80] or type(error).__name__}")
+            continue
+        if listing is not None:
+            listings.append(dict(listing, kind=name, options=options(cls, listing["arguments"])))
+    return listings
+
+
+def first_that_works(attempt: Any, candidates: Any) -> Any:
+    failures = []
+    for candidate in candidates:
+        try:
+            return attempt(*candidate)
+        except Exception as error:
+            failures.append(error)
+    raise failures[0]

@@ -1,0 +1,57 @@
+"""A program and its twin end bit-identical.
+
+This needs no formula, so it covers every layer and optimizer. As the twin is not watched, it also
+shows reads that change or repair state.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from weightproof.oracles.violation import Check, Probe, Violation, contrast
+from weightproof.program.contract import Contract
+from weightproof.program.history import Array, History, component_of, identical, select
+
+NAME = "resume"
+NEEDS = ("train",)
+
+CAUSES_FIRST = ("counter", "rate", "scale", "rng", "weight", "accumulator", "slot", "ema")
+
+
+def check(history: History, contract: Contract) -> Iterator[Check]:
+    if not history.twins or any(twin.events[-1].error for twin in history.twins):
+        return
+    end, twin_end = history.events[-1], history.twins[0].events[-1]
+    difference = first_difference(history, history.twins[0])
+    if difference is None:
+        weights = select(end.state, "weight").values()
+        # Where both runs drowned in NaN, their agreeing shows nothing.
+        yield from [None] * all(np.isfinite(w.astype(np.float64)).all() for w in weights)
+    elif len(history.twins) > 1 and first_difference(*history.twins) is None:
+        view, name = difference
+        how = contrast(end.views[view].get(name), twin_end.views[view].get(name), "in the twin")
+        yield Violation(
+            component_of(name),
+            end.step.number,
+            f"the run does not end like its uninterrupted twin: {name} {how}",
+            Probe(end.step.number, name, view),
+            Probe(twin_end.step.number, name, view, twin=True),
+        )
+
+
+def first_difference(one: History, other: History) -> tuple[str, str] | None:
+    """The view and the name at which two runs end differently."""
+    a, b = one.events[-1], other.events[-1]
+    for component in CAUSES_FIRST:
+        for name in select({**a.state, **b.state}, component):
+            if not _same(a.state.get(name), b.state.get(name)):
+                return "live", name
+    return None if _same(a.result.get("output"), b.result.get("output")) else ("result", "output")
+
+
+def _same(a: Array | None, b: Array | None) -> bool:
+    """Arithmetic makes no promise about the bits inside a NaN."""
+    if a is None or b is None or "float" not in a.dtype.name or a.shape != b.shape:
+        return identical(a, b)
+    both = np.isnan(a) & np.isnan(b)
+    return identical(a[~both], b[~both])

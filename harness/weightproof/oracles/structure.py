@@ -1,0 +1,62 @@
+"""No operation adds or removes a variable. Tied stays tied, and frozen stays frozen."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from weightproof.oracles import expectations
+from weightproof.oracles.violation import Check, Probe, Violation, holds, unchanged
+from weightproof.program import operations as ops
+from weightproof.program.contract import Contract
+from weightproof.program.history import Event, History, owner_of, select
+
+NAME = "structure"
+NEEDS = ("train", "rebuild", "load")
+
+
+def check(history: History, contract: Contract) -> Iterator[Check]:
+    for before, event in history.transitions():
+        op, source = event.step.op, event.step.source
+        yield _same_variables(before, event)
+        if source and isinstance(op, ops.Load | ops.Copy):
+            saved = history.events[source.step]
+            yield from expectations.survives(saved, event, "trainable")
+        elif isinstance(op, ops.Freeze):
+            names = expectations.of_layer(event.state, op.layer)
+            wanted = {f"trainable/{owner_of(name)}": np.array(False) for name in names}
+            yield from holds(event, wanted, "freezing had no effect")
+        elif isinstance(op, ops.Train | ops.Fit):
+            yield from _frozen_stay_put(before, event, contract)
+
+
+def _same_variables(before: Event, event: Event) -> Check:
+    old, new = (select(e.state, "weight", "structure") for e in (before, event))
+    count, odd = "structure/variables", sorted(old.keys() ^ new.keys())
+    if not odd and old.get(count) == new.get(count):
+        return None
+    name, step = [*odd, count][0], event.step.number
+    change = (
+        f"{name} has {'appeared' if name in new else 'vanished'}" if odd else "one is uncounted"
+    )
+    summary = f"the model had {old.get(count)} variables and has {new.get(count)}: {change}"
+    return Violation("variables", step, summary, Probe(step, name), Probe(before.step.number, name))
+
+
+def _frozen_stay_put(before: Event, event: Event, contract: Contract) -> Iterator[Check]:
+    op, setup = event.step.op, event.step.before
+    if isinstance(op, ops.Fit) and op.callback("write"):
+        return
+    if (
+        setup.outgrown
+        and setup.optimizer.ema
+        and (isinstance(op, ops.Fit) or setup.optimizer.overwrite)
+    ):
+        return  # The optimizer still has this weight's average, and may put it in place.
+    frozen = [
+        name
+        for layer in setup.model.layers
+        if layer.frozen and not layer.catalogued
+        for name, value in expectations.of_layer(before.state, layer.name).items()
+        if contract.dialect.frozen_norm_infers or not (".moving_" in name or value.ndim == 0)
+    ]
+    yield from unchanged(before, event, frozen, "training moved a frozen weight")

@@ -1,0 +1,49 @@
+"""One step from the observed state is the reference's step: weights, slots, counters and loss."""
+
+from collections.abc import Iterator
+
+import ml_dtypes
+import numpy as np
+
+from weightproof.oracles import expectations
+from weightproof.oracles.violation import Check, Probe, Unlike, Violation
+from weightproof.program import operations as ops
+from weightproof.program.contract import Contract
+from weightproof.program.history import Array, Event, History, identical, select
+
+NAME = "training-step"
+NEEDS = ("train",)
+
+HALVES = {"mixed_float16": np.float16, "mixed_bfloat16": ml_dtypes.bfloat16}
+
+
+def check(history: History, contract: Contract) -> Iterator[Check]:
+    for before, event in history.transitions():
+        op, setup = event.step.op, event.step.before
+        if isinstance(op, ops.Train) and not setup.rebound:
+            claim = "the step is not the reference's"
+            yield from expectations.trains_as_reference(before, event, contract, claim)
+        if isinstance(op, ops.Train | ops.Fit) and setup.model.precision in HALVES:
+            yield from _keeps_full_precision(before, event, HALVES[setup.model.precision])
+
+
+def _keeps_full_precision(before: Event, event: Event, half: type) -> Iterator[Check]:
+    """Mixed precision computes in 16 bits, but must keep its variables in 32.
+
+    Four float32 values do not all fit into 16 bits by chance.
+    """
+
+    def fits(array: Array) -> bool:
+        return identical(array.astype(half).astype(np.float32), array)
+
+    for name, new in select(event.state, "weight").items():
+        old = before.state.get(name, new)
+        ordinary = all(np.all((np.abs(a) > 1e-4) & (np.abs(a) < 10)) for a in (old, new))
+        if new.dtype == np.float32 and len(np.unique(new)) >= 4 and ordinary and not fits(old):
+            step, summary = event.step.number, f"{name} was rounded to {half.__name__} in training"
+            finer = Unlike(new, "values with all the digits of float32")
+            yield (
+                Violation("precision", step, summary, Probe(step, name), finer)
+                if fits(new)
+                else None
+            )

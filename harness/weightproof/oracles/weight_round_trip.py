@@ -1,0 +1,71 @@
+"""What was set is what is read, and what was saved is what is loaded, bit for bit.
+
+Reading is not trusted by itself: predictions must agree with the weights that are reported.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from weightproof.oracles import expectations
+from weightproof.oracles.violation import Check, Near, Probe, Violation, contrast, holds
+from weightproof.program import operations as ops
+from weightproof.program.contract import Contract
+from weightproof.program.history import Event, History, select
+from weightproof.reference.expect import is_tame
+
+NAME = "weight-round-trip"
+NEEDS = ("set_weights", "load")
+
+MERGE_ERROR = 1e-3
+"""Folding a LoRA update into its kernel rounds. Losing or doubling one changes outputs by 0.1."""
+
+
+def check(history: History, contract: Contract) -> Iterator[Check]:
+    for _, event in history.transitions():
+        op, weights = event.step.op, select(event.state, "weight")
+        if isinstance(op, ops.SetWeights) and op.scope != "optimizer":
+            chosen = weights if op.scope == "model" else expectations.of_layer(weights, op.layer)
+            wanted = expectations.given(event, op.seed, chosen, op.awkward)
+            yield from holds(event, wanted, "not what was set")
+        elif isinstance(op, ops.Predict) and "weight" not in event.step.before.rebound:
+            claim = "predictions do not come from the weights that are reported"
+            for wrong in expectations.predicts_from(weights, event, contract, claim):
+                yield wrong and replace(wrong, discredits_state=True)
+        elif isinstance(op, ops.LoadDamaged):
+            yield _refuses(op, event)
+    for saved, _, loaded in expectations.loads(history):
+        yield from expectations.survives(saved, loaded, "weight", "counter", "rate", "scale", "rng")
+        yield from _same_function(saved, loaded)
+
+
+def _refuses(op: ops.LoadDamaged, event: Event) -> Check:
+    if event.result["refused"]:
+        return None
+    step = event.step.number
+    summary = f"a {op.damage} checkpoint was loaded without an error"
+    return Violation("damage", step, summary, Probe(step, "refused", "result"), np.array(True))
+
+
+def _same_function(saved: Event, loaded: Event) -> Iterator[Check]:
+    """Equal weights can still be wired differently, or sit in layers with other settings."""
+    assert loaded.step.source
+    model = saved.step.after.model
+    old, new = saved.views["probe"]["output"], loaded.views["probe"]["output"]
+    merged = loaded.step.source.route.merges_lora and any(layer.lora for layer in model.layers)
+    if not is_tame([old, *select(saved.state, "weight").values()]):
+        return
+    if merged and model.precision != "float32":
+        return
+    tolerance = MERGE_ERROR * (1 + float(np.abs(old).max())) if merged else 0.0
+    if old.shape == new.shape and np.all(np.abs(new - old) <= tolerance):
+        yield None
+        return
+    yield Violation(
+        "output",
+        loaded.step.number,
+        f"{expectations.lost_by(loaded)}: the model's output {contrast(new, old, 'was')}",
+        Probe(loaded.step.number, "output", "probe"),
+        Near(Probe(saved.step.number, "output", "probe"), tolerance),
+    )

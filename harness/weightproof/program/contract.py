@@ -1,0 +1,87 @@
+"""What a target can do, and what it promises."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+from weightproof.program.dialect import Dialect
+from weightproof.program.history import OPTIMIZER_COMPONENTS
+from weightproof.program.spec import Option, Part
+
+EVERYTHING = OPTIMIZER_COMPONENTS | {"weight", "rng", "trainable"}
+
+
+@dataclass(frozen=True)
+class Route:
+    """One way to persist or copy a model.
+
+    `save` and `load` are source, in which `{saved}` stands for the path or the snapshot. A route
+    that only copies has just `load`, which replaces `model`.
+    """
+
+    name: str
+    save: str
+    load: str
+    medium: Literal["file", "folder", "memory", "copy"] = "file"
+    suffix: str = ""
+    makes_model: bool = False
+    """`load` returns a model of its own, instead of filling one that was built beforehand."""
+    drops: Mapping[str, str] = field(default_factory=dict)
+    """The components that it does not promise, each with where the framework says so."""
+    merges_lora: bool = False
+    """It stores kernel plus update and resets the update, as `enable_lora` documents."""
+    shares_weights: bool = False
+    """By design, the copy and the original have the same variables."""
+
+    def keeps(self, component: str) -> bool:
+        return component in EVERYTHING and component not in self.drops
+
+
+@dataclass(frozen=True)
+class Listing:
+    """A class in the framework's catalogue, with the options that can be varied."""
+
+    part: Part
+    options: Mapping[str, Option]
+    weighted: bool = True
+
+
+@dataclass(frozen=True)
+class Catalogue:
+    layers: Sequence[Listing] = ()
+    algorithms: Sequence[Listing] = ()
+    schedules: Sequence[Listing] = ()
+    left_out: Sequence[str] = ()
+    """The classes that could not be generated, each with the reason."""
+
+
+Layout = Sequence[Sequence[str]]
+"""Groups of roles in positional order. A group runs through all weights before the next starts."""
+
+
+@dataclass(frozen=True)
+class Contract:
+    dialect: Dialect
+    words: frozenset[str]
+    """The choices that programs can make on this target, as `program.words` spells them."""
+    routes: Sequence[Route]
+    """The first is the main route."""
+    layouts: Mapping[str, Layout] = field(default_factory=dict)
+    """By algorithm. Roles that an optimizer's options switch off are simply absent."""
+    conflicts: Sequence[tuple[str, str]] = ()
+    """Pairs of words that the framework says do not go together."""
+    hazards: Mapping[str, str] = field(default_factory=dict)
+    """By word, where the framework's docs warn of what it leads to."""
+    catalogue: Catalogue = Catalogue()
+    sets_extras: bool = True
+    """Setting the optimizer's state also sets accumulated gradients and averages."""
+
+    def route(self, name: str | None) -> Route | None:
+        return next((route for route in self.routes if name in (None, route.name)), None)
+
+    @property
+    def vocabulary(self) -> frozenset[str]:
+        routes = {f"route={route.name}" for route in self.routes}
+        copies = {"copy" for route in self.routes if route.medium == "copy"}
+        catalogued = {"layer.catalogued"} if self.catalogue.layers else set()
+        return self.words | routes | copies | catalogued

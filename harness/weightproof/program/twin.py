@@ -1,0 +1,93 @@
+"""A program's twin: the same training, never interrupted and never watched."""
+
+from weightproof.program import operations as ops
+from weightproof.program.history import Event, History, identical, select
+
+RATES = (0.03125, 0.015625, 0.0078125, 0.00390625)
+"""What the `rate` callback sets at the start of each epoch."""
+
+_UNROLLABLE = {"read", "write", "stop", "interrupt", "backup", "checkpoint", "rate", "swap_ema"}
+
+
+def twin(program: ops.Program, history: History) -> ops.Program | None:
+    """The twin of a program that ran to its end, or `None` if it has none.
+
+    The history decides only what the docs leave open: when slots come into being, and whether a
+    route that may drop something had anything to drop.
+    """
+    if any(event.step.after.unsettled for event in history.events):
+        # What a stale trace holds depends on every call, so none can be taken out.
+        return program
+    so_far: list[list[ops.Operation]] = [[]]  # by step number
+    for before, event in history.transitions():
+        op, source = event.step.op, event.step.source
+        operations = list(so_far[-1])
+        if isinstance(op, ops.Load | ops.Copy) and source:
+            operations, before = list(so_far[source.step]), history.events[source.step]
+            if not _carried_over(before, event):
+                if isinstance(op, ops.Copy):
+                    operations.append(op)
+                elif op.into == "live":
+                    return None
+                else:
+                    operations += [ops.Save(route=source.route.name), ops.Load()]
+        elif isinstance(op, ops.Fit):
+            operations += _unrolled(op, event)
+        elif not isinstance(op, (*ops.PASSIVE, ops.Build)):
+            operations.append(op)
+        if event.state.keys() - before.state.keys() and _only_builds(event):
+            operations.append(ops.BuildOptimizer())
+        so_far.append(operations)
+    return program.but(operations=so_far[-1]) if len(so_far[-1]) <= ops.MAX_OPERATIONS else None
+
+
+def _carried_over(saved: Event, loaded: Event) -> bool:
+    return all(identical(value, loaded.state.get(name)) for name, value in saved.state.items())
+
+
+def _only_builds(event: Event) -> bool:
+    op = event.step.op
+    return isinstance(op, (*ops.PASSIVE, ops.Load, ops.Copy)) or (
+        isinstance(op, ops.Fit) and not op.epochs
+    )
+
+
+def _unrolled(fit: ops.Fit, event: Event) -> list[ops.Operation]:
+    """`fit` as the single steps that it stands for."""
+    kinds = {callback.kind for callback in fit.callbacks}
+    model = event.step.after.model
+    lossy = select(event.state, "rng") or any(layer.lora for layer in model.layers)
+    if kinds - _UNROLLABLE - {"swap_ema_on_epoch"} or ("backup" in kinds and lossy):
+        return [fit.but(callbacks=[callback.but(reused=False) for callback in fit.callbacks])]
+    if "swap_ema_on_epoch" in kinds and kinds & {"write", "interrupt", "swap_ema"}:
+        return [fit]  # The docs do not say which of the two sets of weights these then meet.
+    operations: list[ops.Operation] = []
+    for epoch in range(fit.epochs):
+        operations += [ops.SetRate(rate=RATES[epoch])] if "rate" in kinds else []
+        stopping = False
+        for moment in range(fit.batches + 1):  # after each batch, then after the epoch
+            per_batch = moment < fit.batches
+            if per_batch and stopping:
+                continue
+            if per_batch:
+                operations.append(ops.Train(seed=fit.seed + moment, overflow=fit.overflow))
+            for callback in fit.callbacks if moment in (0, fit.batches) else ():
+                if (callback.epoch, callback.per_batch) != (epoch, per_batch):
+                    continue
+                if callback.kind == "write":
+                    operations.append(ops.SetWeights(seed=fit.seed))
+                if callback.kind == "interrupt":
+                    return operations + [ops.FinalizeEma()] * _ends_on_averages(event)
+                stopping |= callback.kind == "stop"
+        if stopping:
+            break
+    # Before any update there is no average to end on. ema-persistence judges that case.
+    finalizes = bool(event.state.get("counter/steps")) or _ends_on_averages(event)
+    return operations + [ops.FinalizeEma()] * finalizes
+
+
+def _ends_on_averages(event: Event) -> bool:
+    averages = select(event.state, "ema").items()
+    return all(
+        identical(a, event.state.get(name.replace("ema/", "weight/"))) for name, a in averages
+    )

@@ -1,0 +1,155 @@
+"""The words for what is out of the ordinary in a program.
+
+A word is a choice that differs from the default: `fit`, `load.into=live`, `optimizer.ema`.
+Contracts list the words that a target understands, the generator switches words on and off, and a
+finding is known by the features of its witness, which are words with a few implications added.
+"""
+
+from collections.abc import Sequence
+from functools import cache
+from typing import Literal, get_args, get_origin
+
+from weightproof.program import operations as ops
+from weightproof.program import spec
+from weightproof.program.contract import Contract
+from weightproof.program.plan import Step
+from weightproof.program.spec import Data, Layer, ModelSpec, OptimizerSpec, Part
+
+QUANTITIES = frozenset({"steps", "epochs", "batches", "epoch", "back"})
+"""Fields that say how much or which, not what. They have no words."""
+_LABELS = frozenset({"op", "kind", "rank", "inputs", "random"})
+
+OPERATIONS: dict[str, type[ops.Operation]] = {
+    kind.model_fields["op"].default: kind for kind in get_args(ops.Operation)
+}
+
+
+@cache
+def choices(kind: type[Data]) -> list[tuple[str, object]]:
+    """Each field of a record that has few values, with each value other than its default."""
+    found: list[tuple[str, object]] = []
+    for name, field in kind.model_fields.items():
+        listed = get_args(field.annotation) if get_origin(field.annotation) is Literal else ()
+        for value in (True,) if field.annotation is bool else listed:
+            if name not in _LABELS and value != field.default:
+                found.append((name, value))
+    return found
+
+
+def word(prefix: str, field: str, value: object) -> str:
+    return f"{prefix}.{field}={value}" if isinstance(value, str) else f"{prefix}.{field}"
+
+
+def every(prefix: str, kind: type[Data]) -> set[str]:
+    """All words that the fields of a record can give."""
+    return {word(prefix, name, value) for name, value in choices(kind) if name not in QUANTITIES}
+
+
+def operation_words(*names: str) -> set[str]:
+    """These operations with all their options, for a contract."""
+    return {*names, *(w for name in names for w in every(name, OPERATIONS[name]))}
+
+
+SETUP_WORDS = frozenset().union(
+    every("model", ModelSpec),
+    every("layer", Layer),
+    every("optimizer", OptimizerSpec),
+    {"model.reuse", "model.branch", "optimizer.rate=0"},
+    {f"wrapper={wrapper}" for wrapper in get_args(spec.Wrapper)},
+    *(
+        {f"{role}={kind}", *(f"{kind}.{option}" for option in options)}
+        for role, kinds in spec.KINDS.items()
+        for kind, options in kinds.items()
+    ),
+)
+"""Every model and optimizer that can be described without a framework's catalogue."""
+
+
+def _chosen(prefix: str, record: Data) -> set[str]:
+    return {
+        word(prefix, name, value)
+        for name, value in choices(type(record))
+        if name not in QUANTITIES and getattr(record, name) == value
+    }
+
+
+def _of_part(role: str, part: Part, ordinary: str = "") -> set[str]:
+    kind = set() if part.kind == ordinary else {f"{role}={part.kind}"}
+    return kind | {f"{part.kind}.{option}" for option in part.options}
+
+
+def of_setup(model: ModelSpec, optimizer: OptimizerSpec) -> set[str]:
+    found = _chosen("model", model) | _chosen("optimizer", optimizer)
+    found |= _of_part("algorithm", optimizer.algorithm, "sgd")
+    found |= _of_part("schedule", optimizer.schedule) if optimizer.schedule else set()
+    for layer in model.layers:
+        found |= _chosen("layer", layer) | _of_part("layer", layer, "dense")
+        found |= {f"wrapper={wrapper}" for wrapper in layer.wrappers}
+    derived = {
+        "model.reuse": model.reuses,
+        "model.branch": model.branches,
+        "layer.catalogued": any(layer.catalogued for layer in model.layers),
+        "optimizer.rate=0": optimizer.rate == 0,
+    }
+    return found | {name for name, holds in derived.items() if holds}
+
+
+def of_operation(op: ops.Operation) -> set[str]:
+    found = {op.op, *_chosen(op.op, op)}
+    if isinstance(op, ops.Save | ops.Copy) and op.route:
+        found.add(f"route={op.route}")
+    if isinstance(op, ops.Fit):
+        found |= set() if op.epochs else {"fit.empty"}
+        for callback in op.callbacks:
+            found |= {f"callback={callback.kind}", *_chosen("callback", callback)}
+    return found
+
+
+def of_program(program: ops.Program) -> set[str]:
+    return of_setup(program.model, program.optimizer).union(*map(of_operation, program.operations))
+
+
+def unsupported(program: ops.Program, contract: Contract) -> list[str]:
+    """What keeps a program from running under a contract."""
+    used, catalogue = of_program(program), contract.catalogue
+    spoken = set(contract.vocabulary)
+    for role, listings in [
+        ("layer", catalogue.layers),
+        ("algorithm", catalogue.algorithms),
+        ("schedule", catalogue.schedules),
+    ]:
+        for listing in listings:
+            spoken |= _of_part(role, listing.part.model_copy(update={"options": listing.options}))
+    clashes = [f"{a} with {b}" for a, b in contract.conflicts if {a, b} <= used]
+    return sorted(used - spoken) + clashes
+
+
+def features(steps: Sequence[Step]) -> frozenset[str]:
+    """The features of a failure at the last of these steps.
+
+    A special case also has the feature of the general one, and the plainest example of a kind has
+    only the kind's. So a witness that needs just "some optimizer with slots" matches them all.
+    """
+    model, optimizer = steps[0].before.model, steps[0].before.optimizer
+    found = of_setup(model, optimizer) | {position(steps[-1])}
+    for step in steps:
+        if step.index is not None and not isinstance(step.op, ops.Build):
+            found |= of_operation(step.op)
+        if step.source and not step.source.setup.stepped:
+            found.add("load.untrained")
+    algorithm = optimizer.algorithm
+    if algorithm.kind != "sgd" or algorithm.options.get("momentum"):
+        found = (found - {"sgd.momentum"}) | {"optimizer.slots"}
+    if any(layer.random or layer.kind == "dropout" for layer in model.layers):
+        found = (found - {"layer=dropout"}) | {"layer.random"}
+    if optimizer.schedule:
+        found = (found - {"schedule=exponential"}) | {"optimizer.schedule"}
+    if "copy" in found:
+        found |= {"save", "load"}
+    if "fit" in found:
+        found.add("train")
+    return frozenset(found)
+
+
+def position(step: Step) -> str:
+    return f"at {'load' if isinstance(step.op, ops.Copy) else step.op.op}"

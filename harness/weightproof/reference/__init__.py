@@ -1,0 +1,1 @@
+"""The shared training implementation, in NumPy: pure functions over named state."""

@@ -1,0 +1,32 @@
+"""Frameworks under test: programs for them are generated, run, judged and explained here."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from weightproof.adapters import registry
+from weightproof.adapters.reference import Reference
+from weightproof.search.engine import Request
+from weightproof.targets.generator import Vocabulary
+from weightproof.targets.target import Target
+from weightproof.workers.environment import Environment
+
+CANARY_FAULT = "OnePercentTooFar"
+
+
+def requests(
+    names: Sequence[str],
+    environment_for: Callable[[str], Environment],
+    vocabulary: Vocabulary = "full",
+) -> list[Request]:
+    """The targets with these names. With none, all of them, of which any may be missing."""
+    adapters = [registry.adapter(name) for name in dict.fromkeys(names or registry.names())]
+    return [
+        Request(a.name, partial(Target, a, environment_for(a.name), vocabulary), bool(names))
+        for a in adapters
+    ]
+
+
+def canary() -> Request:
+    """A target that is known to be broken, so that a search which finds nothing can be trusted."""
+    adapter = Reference(CANARY_FAULT, name="canary")
+    return Request(adapter.name, partial(Target, adapter, Environment()))

@@ -1,0 +1,102 @@
+"""A violation as a person reads it: the timeline, the two values, and a picture."""
+
+import re
+
+import numpy as np
+
+from weightproof.oracles.violation import Near, Order, Probe, Unlike, Violation
+from weightproof.program import describe
+from weightproof.program.history import Array, History, owner_of
+from weightproof.program.operations import Program
+from weightproof.reference.expect import Estimate
+from weightproof.results.records import Curves, Explanation, HeatMap, Number, Permutation, Picture
+
+TRACEBACK_LINES = 12
+HEAT_MAP_SIDE = 12
+
+
+def explain(program: Program, history: History, oracle: str, violation: Violation) -> Explanation:
+    event = history.events[violation.step]
+    got, expected = violation.got and violation.got.value(history), _expected(violation, history)
+    details = [("warning", text) for text in dict.fromkeys(event.warnings)]
+    if event.error:
+        # Where packages are installed says nothing, and would make reports differ by machine.
+        trace = re.sub(r'File "[^"]*-packages/', 'File "', event.error.traceback)
+        details.append(("traceback", "\n".join(trace.splitlines()[-TRACEBACK_LINES:])))
+    if isinstance(violation.expected, Probe) and violation.expected.twin:
+        twin = [describe.operation(e.step.op) for e in history.twins[0].events[1:-1]]
+        details += [
+            ("twin", " > ".join(twin) or "build"),
+            ("control", "two runs of the twin agree"),
+        ]
+    texts = _text(got), _text(expected)
+    match violation.expected:
+        case None:
+            texts = event.error.headline if event.error else "", "no error"
+        case Unlike(description=description):
+            texts = texts[0], description
+        case Order(names=names):
+            texts = "\n".join(n for n in event.state if n in names), "\n".join(names)
+    return Explanation(
+        summary=violation.summary,
+        setup=describe.setup(program),
+        timeline=tuple(map(describe.operation, program.operations)),
+        failing_step=event.step.index,
+        got=texts[0],
+        expected=texts[1],
+        details=tuple(details),
+        picture=_picture(history, oracle, violation, got, expected),
+    )
+
+
+def _expected(violation: Violation, history: History) -> Array | None:
+    match expected := violation.expected:
+        case (Probe() as probe) | Near(probe=probe):
+            return probe.value(history)
+        case Estimate():
+            return expected.value
+    return expected if isinstance(expected, np.ndarray) else None
+
+
+def _text(array: Array | None) -> str:
+    if array is None:
+        return "absent"
+    shown = array.astype(np.float64) if "float" in array.dtype.name else array
+    return np.array2string(shown, precision=7, threshold=32)
+
+
+def _picture(
+    history: History, oracle: str, violation: Violation, got: Array | None, expected: Array | None
+) -> Picture | None:
+    if violation.moves:
+        return Permutation(expected=list(violation.moves), got=list(violation.moves.values()))
+    if violation.got is None:
+        return None
+    name = violation.got.name
+    if oracle == "ema-persistence" and name.startswith(("ema/", "weight/")):
+        return _curves(history, violation, expected)
+    if got is None or expected is None or got.shape != expected.shape or got.size < 2:
+        return None
+    return HeatMap(name=name, got=_matrix(got), expected=_matrix(expected))
+
+
+def _curves(history: History, violation: Violation, expected: Array | None) -> Curves:
+    assert violation.got
+    owner, events = owner_of(violation.got.name), history.events[: violation.step + 1]
+
+    def first(array: Array | None) -> Number:
+        return None if array is None else _matrix(array)[0][0]
+
+    series = {
+        label: [first(event.state.get(f"{component}/{owner}")) for event in events]
+        for label, component in [("weight", "weight"), ("average", "ema")]
+    }
+    label = "average" if violation.got.name.startswith("ema/") else "weight"
+    series[f"expected {label}"] = [*series[label][:-1], first(expected)]
+    return Curves(name=owner, steps=[event.step.op.op for event in events], series=series)
+
+
+def _matrix(array: Array) -> list[list[Number]]:
+    rows = np.atleast_2d(array.astype(np.float64))
+    rows = rows.reshape(-1, rows.shape[-1])[:HEAT_MAP_SIDE, :HEAT_MAP_SIDE]
+    return [[float(value) if np.isfinite(value) else None for value in row] for row in rows]

@@ -1,0 +1,62 @@
+"""A program as source: what each step runs, and what is looked at afterwards."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from weightproof.adapters.adapter import Adapter
+from weightproof.adapters.source import lines, probe
+from weightproof.program import operations as ops
+from weightproof.program.plan import Setup, Step
+
+
+@dataclass(frozen=True)
+class Passage:
+    step: Step
+    source: str
+    views: Mapping[str, str]
+    """An expression for each view of `history.Event`."""
+
+
+def processes(adapter: Adapter, steps: Sequence[Step]) -> list[list[Passage]]:
+    """The passages, split where a load asks for a new process. Only files cross such a split."""
+    compared = {step.source.step for step in steps if step.source}
+    found: list[list[Passage]] = []
+    defined = ""
+    for step in steps:
+        if isinstance(step.op, ops.Build) or getattr(step.op, "into", None) == "process":
+            found.append([])
+            defined = ""
+        source = adapter.render(step)
+        if not defined or adapter.fresh(step) in source.splitlines():
+            wanted = adapter.definitions(Setup(step.after.model, step.after.optimizer))
+            source, defined = lines(wanted != defined and wanted, source), wanted
+        found[-1].append(Passage(step, source, _views(adapter, step, step.number in compared)))
+    return found
+
+
+def _views(adapter: Adapter, step: Step, saved: bool) -> dict[str, str]:
+    op, setup, handle = step.op, step.after, adapter.handle
+    views = {"live": f"state({handle})"}
+    if result := _result(op):
+        views["result"] = f"{{{result!r}: np.array({result})}}"
+    if saved or isinstance(op, ops.Load | ops.Copy):
+        views["probe"] = f"{{'output': infer({handle}, {probe(setup.model)})}}"
+    if setup.previous:
+        views["previous"] = "state(previous)"
+    if setup.arrays:
+        views["arrays"] = "flat(arrays)"
+    for checkpoint in setup.checkpoints:
+        if checkpoint.route.medium == "memory":
+            views[f"snapshot {adapter.place(checkpoint)}"] = f"flat({adapter.place(checkpoint)})"
+    return views
+
+
+def _result(op: ops.Operation | ops.Build) -> str:
+    match op:
+        case ops.Train():
+            return "loss"
+        case ops.LoadDamaged():
+            return "refused"
+        case ops.Predict(via="evaluate") | ops.SwapEma(evaluate=True):
+            return ""
+    return "output" if isinstance(op, ops.Predict | ops.SwapEma) else ""

@@ -1,0 +1,125 @@
+"""One adapter in one worker: it turns programs into histories."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from importlib.util import find_spec
+from typing import Any
+
+from weightproof import environments
+from weightproof.adapters.adapter import ONE_THREAD, Adapter
+from weightproof.errors import HarnessFault, NotInstalled, Unavailable
+from weightproof.program.contract import Catalogue, Contract, Listing
+from weightproof.program.history import Error, Event, History
+from weightproof.program.operations import Program
+from weightproof.program.plan import plan
+from weightproof.program.spec import Layer, Part
+from weightproof.targets.listing import Passage, processes
+from weightproof.workers.environment import Environment
+from weightproof.workers.worker import Cell, Worker
+
+RUNS_PER_PROCESS = 300
+"""Frameworks keep traces and caches that nothing frees, so processes are replaced now and then."""
+
+QUIET = {"TF_CPP_MIN_LOG_LEVEL": "3", "PYTHONHASHSEED": "0"}
+SLIPS = {"NameError", "UnboundLocalError", "AttributeError", "TypeError", "KeyError", "IndexError"}
+SLIPS |= {"StopIteration", "ImportError"}
+
+
+class Runner:
+    def __init__(self, adapter: Adapter, environment: Environment) -> None:
+        self.adapter = adapter
+        self.environment = environment
+        prelude = Cell(adapter.library.whole(), "versions()")
+        variables = {**ONE_THREAD, **QUIET, **adapter.variables}
+        self.worker = Worker(environment, prelude, variables, fork=adapter.fork)
+        self._runs = 0
+
+    @cached_property
+    def versions(self) -> Mapping[str, str]:
+        """Of what the worker really imported. Asking starts it."""
+        advice = f"To install it: {self.adapter.install}"
+        if self.environment == Environment():
+            for package in self.adapter.packages:
+                if not find_spec(package):
+                    raise NotInstalled(f"{package} is not installed. {advice}")
+        try:
+            versions: dict[str, str] = self.worker.start()
+        except NotInstalled as error:
+            raise NotInstalled(f"{error}. {advice}") from error
+        environments.verify(self.environment, versions)
+        return versions
+
+    @cached_property
+    def contract(self) -> Contract:
+        """The adapter's, less what the installed release lacks. It has no catalogue."""
+        contract, missing = self.adapter.contract(self.versions), set(self._ask("missing()"))
+        routes = [route for route in contract.routes if f"route={route.name}" not in missing]
+        return replace(contract, words=contract.words - missing, routes=routes)
+
+    @cached_property
+    def catalogue(self) -> Catalogue:
+        found = self._ask("catalogue()")
+
+        def listings(role: str, kind: type[Part]) -> list[Listing]:
+            rows = [dict(row) for row in found.get(role, ())]
+            extras = [(row.pop("options"), row.pop("weighted", True)) for row in rows]
+            name = {"name": "l0"} if kind is Layer else {}
+            return [Listing(kind(**r, **name), *e) for r, e in zip(rows, extras, strict=True)]
+
+        return Catalogue(
+            listings("layers", Layer),
+            listings("algorithms", Part),
+            listings("schedules", Part),
+            found.get("left_out", ()),
+        )
+
+    def run(self, program: Program, *, watch: bool = True, then: "Runner | None" = None) -> History:
+        """Unwatched, only the end is looked at. `then` takes over at a load in a new process."""
+        self._runs += 1
+        if self._runs % RUNS_PER_PROCESS == 0:
+            self.worker.refresh()
+        steps = plan(program, self.contract)
+        first, *later = processes(self.adapter, steps)
+        later = processes(then.adapter, steps)[1:] if then else later
+        watch_from = 0 if watch else steps[-1].number
+        with self.worker.folder() as folder:
+            events = self._run_process(first, str(folder), watch_from)
+            for passages in later:
+                if events[-1].error:
+                    break
+                if then is None:
+                    self.worker.refresh()
+                events += (then or self)._run_process(passages, str(folder), watch_from)
+        return History(tuple(events))
+
+    def _run_process(
+        self, passages: Sequence[Passage], folder: str, watch_from: int
+    ) -> list[Event]:
+        cells = [Cell(f"reset()\nfolder = {folder!r}")]
+        for passage in passages:
+            views = passage.views if passage.step.number >= watch_from else {}
+            read = ", ".join(f"{name!r}: {expression}" for name, expression in views.items())
+            cells.append(Cell(passage.source, f"{{{read}}}"))
+        prepared, *replies = self.worker.run(cells)
+        if prepared.error:
+            raise HarnessFault(f"The worker could not be reset: {prepared.error.headline}")
+        events = [
+            Event(passage.step, reply.value or {}, reply.warnings, reply.error)
+            for passage, reply in zip(passages, replies, strict=False)
+        ]
+        if (error := events[-1].error) and "No space left on device" in error.message:
+            raise Unavailable("The disk for temporary files is full.")
+        return events
+
+    def _ask(self, expression: str) -> Any:
+        (reply,) = self.worker.run([Cell("", expression)])
+        if reply.error:
+            raise HarnessFault(f"{expression} failed:\n{reply.error.traceback}")
+        return reply.value
+
+
+def is_ours(error: Error) -> bool:
+    """A slip of the kind that Python itself reports, in a line that we wrote."""
+    ours = error.file.startswith(("<cell", "<read", "<runtime"))
+    return (ours and error.type in SLIPS) or error.function == "compiled"

@@ -1,0 +1,204 @@
+"""The ways to make a program simpler, boldest first."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import TypeVar
+
+from weightproof.program import operations as ops
+from weightproof.program.operations import Program
+from weightproof.program.spec import Call, Data, Layer, ModelSpec, OptimizerSpec, Part, trains
+from weightproof.search.subject import Edit
+
+T = TypeVar("T")
+D = TypeVar("D", bound=Data)
+Change = tuple[str, Callable[[], D]]
+"""A label, and a function that makes the simpler record or finds it invalid."""
+
+# A part may be replaced by one that stands earlier in its list, or by any if it is in none.
+PLAIN_ALGORITHMS = (
+    Part(kind="sgd"),
+    Part(kind="sgd", options={"momentum": 0.5}),
+    Part(kind="adam"),
+)
+PLAIN_LAYERS = ("dense", "dropout", "batch_norm")
+
+
+def edits(program: Program, failing: int | None) -> Iterator[Edit[Program]]:
+    """`failing` is the index of the operation that failed, if one did."""
+    for changes, substitutes in [
+        (_removals(program, failing), False),
+        (_substitutions(program), True),
+    ]:
+        for label, make in changes:
+            try:
+                yield Edit(label, make(), substitutes)
+            except ValueError:
+                continue
+
+
+def _removals(program: Program, failing: int | None) -> Iterator[Change[Program]]:
+    operations = program.operations
+    if failing is not None:
+        yield "the rest", partial(program.but, operations=operations[: failing + 1])
+    yield "the setup", partial(_with_model, program.but(optimizer=OptimizerSpec()), ModelSpec)
+    yield "the model", partial(_with_model, program, ModelSpec)
+    yield "the optimizer", partial(program.but, optimizer=OptimizerSpec())
+    size = len(operations) // 2 or len(operations)
+    while size:
+        for start in range(0, len(operations), size):
+            rest = operations[:start] + operations[start + size :]
+            yield repr(operations[start : start + size]), partial(program.but, operations=rest)
+        size //= 2
+    for i, op in enumerate(operations):
+        for label, make in _plainer_operation(op):
+            yield f"{op.op} {i} {label}", partial(_with_operations, program, i, make)
+    for label, make_optimizer in _plainer_optimizer(program.optimizer):
+        yield f"optimizer {label}", partial(_with_optimizer, program, make_optimizer)
+    for label, make_model in _plainer_model(program.model):
+        yield f"model {label}", partial(_with_model, program, make_model)
+
+
+def _substitutions(program: Program) -> Iterator[Change[Program]]:
+    operations, optimizer = program.operations, program.optimizer
+    for i, op in enumerate(operations):
+        for plainer in _stand_ins(op):
+            changed = [*operations[:i], *plainer, *operations[i + 1 :]]
+            yield f"{op!r} as {plainer}", partial(program.but, operations=changed)
+        later = operations[i + 1] if i + 1 < len(operations) else None
+        if isinstance(op, ops.Train) and isinstance(later, ops.Train):
+            joined = partial(op.but, steps=op.steps + later.steps)
+            yield f"{i} joined", partial(_with_operations, program, i, joined, 2)
+    for algorithm in _before(optimizer.algorithm, PLAIN_ALGORITHMS):
+        yield repr(algorithm), partial(program.but, optimizer=optimizer.but(algorithm=algorithm))
+    if optimizer.schedule:
+        plain = optimizer.but(schedule=ops.REBOUND_SCHEDULE)
+        yield "plain schedule", partial(program.but, optimizer=plain)
+    for layer in program.model.layers:
+        for kind in _before(layer.kind, PLAIN_LAYERS):
+            make = partial(_of_kind, program.model, layer, kind)
+            yield f"{layer.name} as {kind}", partial(_with_model, program, make)
+    if program.model.style == "subclass":
+        functional = partial(program.model.but, style="functional")
+        yield "functional", partial(_with_model, program, functional)
+
+
+def _before(item: T, ladder: Sequence[T]) -> Sequence[T]:
+    return ladder[: ladder.index(item)] if item in ladder else ladder
+
+
+def _stand_ins(op: ops.Operation) -> list[list[ops.Operation]]:
+    match op:
+        case ops.Save(route=str()):
+            return [[ops.Save()]]
+        case ops.Copy():
+            return [[ops.Save(), ops.Load()]]
+        case ops.Fit():
+            steps = max(1, min(4, op.epochs * op.batches))
+            train = ops.Train().but(steps=steps, seed=op.seed, overflow=op.overflow)
+            return [[train], [train, ops.FinalizeEma()]]
+        case ops.SetWeights(scope="optimizer") | ops.BuildOptimizer():
+            return [[ops.Train()]]
+        case ops.Assign():
+            return [[ops.SetWeights(seed=op.seed)]]
+        case ops.Freeze() | ops.Thaw():
+            return [[ops.Recompile(same_optimizer=op.same_optimizer)]]
+    return []
+
+
+def _resets(record: D, *kept: str) -> Iterator[Change[D]]:
+    """Fields back to their defaults: all at once, by halves, then one by one."""
+    fields = type(record).model_fields
+    odd = [
+        name
+        for name, value in record
+        if name not in kept and not fields[name].is_required() and value != fields[name].default
+    ]
+    half = len(odd) // 2
+    groups = [odd] * (len(odd) > 1) + [odd[:half], odd[half:]] * (half > 1) + [[n] for n in odd]
+    for group in groups:
+        yield ",".join(group), partial(record.but, **{name: fields[name].default for name in group})
+
+
+def _fewer_options(part: D) -> Iterator[Change[D]]:
+    assert isinstance(part, Part)
+    for key in part.options:
+        rest = {other: value for other, value in part.options.items() if other != key}
+        yield key, partial(part.but, options=rest)
+
+
+def _plainer_operation(op: ops.Operation) -> Iterator[Change[ops.Operation]]:
+    yield from _resets(op, "seed", "route", "layer")
+    for quantity in ("steps", "epochs", "batches"):
+        if (value := getattr(op, quantity, 0)) > 2:
+            yield f"{quantity} {value}", partial(op.but, **{quantity: value - 1})
+    for i, callback in enumerate(op.callbacks) if isinstance(op, ops.Fit) else ():
+        assert isinstance(op, ops.Fit)
+        before, after = op.callbacks[:i], op.callbacks[i + 1 :]
+        yield callback.kind, partial(op.but, callbacks=before + after)
+        for label, make in _resets(callback):
+            yield f"{callback.kind} {label}", partial(op.but, callbacks=(*before, make(), *after))
+
+
+def _plainer_optimizer(optimizer: OptimizerSpec) -> Iterator[Change[OptimizerSpec]]:
+    yield from _resets(optimizer, "algorithm")
+    if optimizer.accumulation > 2:
+        yield "shorter window", partial(optimizer.but, accumulation=2)
+    for field in ("algorithm", "schedule"):
+        for label, make in _fewer_options(part) if (part := getattr(optimizer, field)) else ():
+            yield f"{field} {label}", partial(optimizer.but, **{field: make()})
+
+
+def _plainer_model(model: ModelSpec) -> Iterator[Change[ModelSpec]]:
+    for layer in model.layers:
+        layers = [other for other in model.layers if other is not layer]
+        calls = [call for call in model.calls if call.layer != layer.name]
+        yield layer.name, partial(model.but, layers=layers, calls=calls)
+    yield from _resets(model, "layers", "calls")
+    for i, call in enumerate(model.calls):
+        before, after = model.calls[:i], model.calls[i + 1 :]
+        yield f"call {i}", partial(model.but, calls=before + after)
+        yield f"input {i}", partial(model.but, calls=(*before, call.but(back=0), *after))
+    for layer in model.layers:
+        fixed = ("kind", "options", "arguments", "rank", "inputs", "random")
+        unwrapped = [
+            (
+                f"wrapper {i}",
+                partial(layer.but, wrappers=layer.wrappers[:i] + layer.wrappers[i + 1 :]),
+            )
+            for i in range(len(layer.wrappers))
+        ]
+        for label, make in [*_resets(layer, *fixed), *_fewer_options(layer), *unwrapped]:
+            yield f"{layer.name} {label}", partial(model.with_layer, make())
+
+
+def _of_kind(model: ModelSpec, layer: Layer, kind: str) -> ModelSpec:
+    plain = Layer(name=layer.name, kind=kind, frozen=layer.frozen, wrappers=layer.wrappers)
+    layers, calls = [plain if other is layer else other for other in model.layers], model.calls
+    if not any(map(trains, layers)):
+        spare = next(f"l{i}" for i in range(10) if not model.layer(f"l{i}"))
+        layers, calls = [*layers, Layer(name=spare)], (*calls, Call(layer=spare))
+    return model.but(layers=layers, calls=calls)
+
+
+def _with_operations(
+    program: Program, i: int, make: Callable[[], ops.Operation], replaced: int = 1
+) -> Program:
+    return program.but(
+        operations=[*program.operations[:i], make(), *program.operations[i + replaced :]]
+    )
+
+
+def _with_optimizer(program: Program, make: Callable[[], OptimizerSpec]) -> Program:
+    return program.but(optimizer=make())
+
+
+def _with_model(program: Program, make: Callable[[], ModelSpec]) -> Program:
+    """Operations on a layer that is gone turn to the first one."""
+    model = make()
+    operations = [
+        op.but(layer=model.layers[0].name)
+        if hasattr(op, "layer") and not model.layer(op.layer)
+        else op
+        for op in program.operations
+    ]
+    return program.but(model=model, operations=operations)

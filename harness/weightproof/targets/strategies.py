@@ -1,0 +1,225 @@
+"""The Hypothesis strategies for programs.
+
+Each draws from a swarm: a random part of the vocabulary. Leaving most words out lets the few that
+remain meet often, and keeps one operation from always undoing what another has exposed.
+"""
+
+import random
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, TypeVar, get_args
+
+from hypothesis import strategies as st
+
+from weightproof.program import operations as ops
+from weightproof.program import spec, words
+from weightproof.program.contract import Catalogue, Contract, Listing, Route
+from weightproof.program.spec import Call, Data, Layer, ModelSpec, OptimizerSpec, Part
+
+T = TypeVar("T")
+
+STAPLES = {"train": 0.9, "save": 0.9, "load": 1.0, "fit": 0.5, "set_weights": 0.6, "copy": 0.4}
+STAPLES |= {"optimizer.ema": 0.5, "load.into=live": 0.5, "dense.activation": 0.6}
+STAPLES |= {"sgd.momentum": 0.8, "layer=batch_norm": 0.5, "callback.per_batch": 0.7}
+STAPLES |= {"callback.reused": 0.8, "set_weights.scope=optimizer": 0.5, "set_weights.keep": 0.4}
+"""How often these words are in a swarm. The others are in as often as the swarm is dense."""
+
+SELDOM = ("load.into=process", "predict.via=export", "model.mode=compiled", "model.precision")
+"""These take seconds, or put a program beyond the reference."""
+
+
+@dataclass(frozen=True)
+class Swarm:
+    words: frozenset[str]
+    routes: Sequence[Route]
+    catalogue: Catalogue
+
+    @classmethod
+    def of(cls, contract: Contract, chance: random.Random) -> "Swarm":
+        density = chance.choice([0.12, 0.25, 0.4])
+        chosen = {
+            word
+            for word in sorted(contract.vocabulary)
+            if chance.random() < STAPLES.get(word, density / (3 if word.startswith(SELDOM) else 1))
+        }
+        for pair in contract.conflicts:
+            if chosen.issuperset(pair):
+                chosen.remove(chance.choice(pair))
+        routes = [route for route in contract.routes if f"route={route.name}" in chosen]
+
+        def some(listings: Sequence[Listing], share: float) -> list[Listing]:
+            if not listings or chance.random() > share:
+                return []
+            weights = [4 if listing.weighted else 1 for listing in listings]
+            return chance.choices(listings, weights, k=4)
+
+        whole = contract.catalogue
+        part = Catalogue(
+            some(whole.layers, 0.3), some(whole.algorithms, 0.2), some(whole.schedules, 0.1)
+        )
+        return cls(frozenset(chosen), routes, part)
+
+
+class Drawer:
+    """Draws the parts of one program. All ranges are small, where Hypothesis repeats by seed."""
+
+    def __init__(self, draw: st.DrawFn, swarm: Swarm) -> None:
+        self._draw, self._swarm = draw, swarm
+
+    def pick(self, options: Sequence[T]) -> T:
+        return options[self._draw(_index(len(options)))] if len(options) > 1 else options[0]
+
+    def maybe(self, word: str) -> bool:
+        return word in self._swarm.words and self.pick([False, True])
+
+    def enabled(self, prefix: str, names: Sequence[str]) -> list[str]:
+        return [name for name in names if prefix + name in self._swarm.words]
+
+    def fields(self, prefix: str, kind: type[Data]) -> dict[str, Any]:
+        options: dict[str, list[object]] = {}
+        for name, value in words.choices(kind):
+            if name in words.QUANTITIES or words.word(prefix, name, value) in self._swarm.words:
+                options.setdefault(name, [kind.model_fields[name].default]).append(value)
+        return {name: self.pick(values) for name, values in options.items()}
+
+    def part(self, role: str, ordinary: list[str], listings: Sequence[Listing]) -> dict[str, Any]:
+        if listings and self.pick([False, True, True]):
+            listing = self.pick(listings)
+            keys = [self.pick([None, *listing.options]) for _ in range(3)]
+            return dict(listing.part, options={key: listing.options[key] for key in keys if key})
+        kinds = spec.KINDS[role]
+        kind = self.pick(ordinary + self.enabled(f"{role}=", list(kinds)))
+        options = {k: self.pick(v) for k, v in kinds[kind].items() if self.maybe(f"{kind}.{k}")}
+        return {
+            "kind": kind,
+            "options": options | ({"momentum": 0.5} if "nesterov" in options else {}),
+        }
+
+    def layer(self, name: str) -> Layer:
+        fields = self.part("layer", ["dense", "dense"], self._swarm.catalogue.layers)
+        fields |= self.fields("layer", Layer) | {"name": name}
+        wrappers = self.enabled("wrapper=", get_args(spec.Wrapper))
+        depth = self.pick([0, 0, 1, 1, 2, 3]) if wrappers else 0
+        fields["wrappers"] = [self.pick(wrappers) for _ in range(depth)]
+        return Layer(**fields | ({} if fields["kind"] == "dense" else {"lora": False}))
+
+    def model(self) -> ModelSpec:
+        layers = [self.layer(f"l{i}") for i in range(self.pick([1, 2, 2, 3]))]
+        if not any(map(spec.trains, layers)):
+            layers.append(Layer(name=f"l{len(layers)}"))
+        names = [layer.name for layer in layers]
+        fields = self.fields("model", ModelSpec)
+        graphs = self.enabled("model.style=", ["functional", "subclass"])
+        if graphs and self.maybe("model.reuse"):
+            names.insert(self.pick(range(len(names) + 1)), self.pick(names))
+        branching = bool(graphs) and "model.branch" in self._swarm.words
+        calls = [Call(layer=name, back=self.pick([0, 1, 2]) if branching else 0) for name in names]
+        if len(calls) > len(layers) or any(call.back for call in calls):
+            fields["style"] = self.pick(graphs)
+        return ModelSpec(layers=tuple(layers), calls=tuple(calls), **fields)
+
+    def optimizer(self, needs_ema: bool) -> OptimizerSpec:
+        catalogue, fields = self._swarm.catalogue, self.fields("optimizer", OptimizerSpec)
+        algorithm = Part(**self.part("algorithm", ["sgd"], catalogue.algorithms))
+        schedules = self.enabled("schedule=", list(spec.SCHEDULES))
+        if (schedules or catalogue.schedules) and self.pick([False, True]):
+            fields["schedule"] = Part(
+                **self.part("schedule", schedules or ["exponential"], catalogue.schedules)
+            )
+        fields["ema"] = fields.get("ema") or needs_ema
+        fields["overwrite"] = fields.get("overwrite", 0) if fields["ema"] else 0
+        fields["weight_decay"] = fields.get("weight_decay") or fields.get("spare_biases", False)
+        still = "optimizer.rate=0" in self._swarm.words
+        return OptimizerSpec(
+            algorithm=algorithm,
+            rate=self.pick([0.0625, 0.0625, 0.0 if still else 0.0625]),
+            **fields,
+        )
+
+    def phrase(self, name: str, model: ModelSpec) -> list[ops.Operation]:
+        """An operation, with what it needs around it to mean something."""
+        kind = words.OPERATIONS[name]
+        fields = self.fields(name, kind)
+        if "seed" in kind.model_fields:
+            fields["seed"] = self.pick(range(50))
+        if "layer" in kind.model_fields:
+            fields["layer"] = self.pick(model.layers).name
+        if "route" in kind.model_fields:
+            routes = [
+                r.name for r in self._swarm.routes if (r.medium == "copy") == (name == "copy")
+            ]
+            if name == "copy" and not routes:
+                return []
+            fields["route"] = self.pick([*routes, *routes, *[None] * (name == "save")])
+        if name == "fit":
+            fields |= self._fit(fields)
+        op = kind(**fields)
+        if isinstance(op, ops.Save) and self.pick([False, True, True]):
+            return [op, ops.Load(**self.fields("load", ops.Load) | {"back": 0})]
+        if isinstance(op, ops.SetWeights) and op.keep and self.pick([False, True]):
+            return [op, ops.OverwriteArrays()]
+        if isinstance(op, ops.Thaw) and "freeze" in self._swarm.words:
+            return [*self.phrase("freeze", model), *self.phrase("train", model), op]
+        return [op]
+
+    def _fit(self, fields: dict[str, Any]) -> dict[str, Any]:
+        epochs = fields["epochs"] or (0 if "fit.empty" in self._swarm.words else 2)
+        kinds = self.enabled("callback=", ops.CALLBACKS)
+        chosen = [self.pick(kinds) for _ in range(self.pick([0, 1, 1, 1, 2]) if kinds else 0)]
+        callbacks = []
+        for kind in dict.fromkeys(chosen):
+            callback = ops.Callback(kind=kind, **self.fields("callback", ops.Callback))
+            callbacks.append(callback.meaningful(epochs))
+        return {"epochs": epochs, "callbacks": callbacks}
+
+    def program(self) -> ops.Program:
+        model = self.model()
+        names = self.enabled("", list(words.OPERATIONS))
+        weighted = names + [name for name in names if name in ("train", "fit", "save")] * 2
+        operations: list[ops.Operation] = []
+        training = [name for name in names if name in ("train", "fit")]
+        opening = [self.pick(training)] if training and self.pick([False, True, True]) else []
+        closing = [self.pick(training)] if training and self.pick([False, True, True]) else []
+        middle = [self.pick(weighted or ["train"]) for _ in range(self.pick(range(2, 7)))]
+        for name in opening + middle + closing:
+            operations += self.phrase(name, model)
+        used = set().union(*map(words.of_operation, operations))
+        optimizer = self.optimizer(needs_ema=any("_ema" in word for word in used))
+        return ops.Program(model=model, optimizer=optimizer, operations=tuple(operations))
+
+
+@cache
+def _index(size: int) -> st.SearchStrategy[int]:
+    return st.integers(0, size - 1)
+
+
+@st.composite
+def full(draw: st.DrawFn, swarm: Swarm) -> ops.Program:
+    return Drawer(draw, swarm).program()
+
+
+@st.composite
+def basic(draw: st.DrawFn, vocabulary: frozenset[str]) -> ops.Program:
+    """The smoke set: setting, training and a round trip, in equal shares and any order."""
+    drawer = Drawer(draw, Swarm(vocabulary, (), Catalogue()))
+    layers = [
+        Layer(name="l0", options={"activation": "tanh"} if "dense.activation" in vocabulary else {})
+    ]
+    layers += [Layer(name="l1", kind="batch_norm")] * drawer.maybe("layer=batch_norm")
+    layers.append(Layer(name="l2"))
+    algorithm = drawer.pick(["sgd", *drawer.enabled("algorithm=", ["adam", "rmsprop"])])
+    operations: list[ops.Operation] = []
+    for _ in range(drawer.pick([3, 4, 5])):
+        seed = drawer.pick(range(50))
+        phrases = [[ops.SetWeights(seed=seed)], [ops.Train(seed=seed)], [ops.Save(), ops.Load()]]
+        operations += [op for phrase in draw(st.permutations(phrases)) for op in phrase]
+    return ops.Program(
+        model=ModelSpec(layers=tuple(layers), calls=tuple(Call(layer=x.name) for x in layers)),
+        optimizer=OptimizerSpec(
+            algorithm=Part(kind=algorithm),
+            ema=drawer.maybe("optimizer.ema"),
+            built="optimizer.built" in vocabulary,
+        ),
+        operations=tuple(operations),
+    )

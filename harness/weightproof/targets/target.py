@@ -1,0 +1,209 @@
+"""A framework as the engine's subject."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from weightproof import oracles
+from weightproof.adapters.adapter import Adapter
+from weightproof.errors import BadInput, HarnessFault
+from weightproof.oracles import expectations, no_crash, resume
+from weightproof.oracles.violation import Violation, by_component
+from weightproof.program import describe, words
+from weightproof.program import operations as ops
+from weightproof.program.contract import EVERYTHING, Contract
+from weightproof.program.history import History, identical
+from weightproof.program.operations import Program
+from weightproof.program.plan import plan, without_skipped
+from weightproof.program.twin import twin
+from weightproof.results.records import ORACLES, Explanation, Survival, TargetResult
+from weightproof.search.subject import Edit, Examination, Failure, Profile, Subject
+from weightproof.targets import explain, generator, script, simplify
+from weightproof.targets.coverage import Coverage
+from weightproof.targets.runner import Runner, is_ours
+from weightproof.workers.environment import Environment
+from weightproof.workers.worker import Cell
+
+LOCAL_ORACLES = [oracle for oracle in oracles.ORACLES if oracle is not resume]
+
+
+@dataclass(frozen=True)
+class Sighting:
+    """A violation with the history in which it was seen."""
+
+    violation: Violation
+    history: History
+
+
+class Target(Subject[Program]):
+    kind = "target"
+    program_type = Program
+
+    def __init__(
+        self,
+        adapter: Adapter,
+        environment: Environment,
+        vocabulary: generator.Vocabulary = "full",
+    ) -> None:
+        self.name = adapter.name
+        self.runner = Runner(adapter, environment)
+        self._vocabulary = vocabulary
+        self._coverage = Coverage()
+        self._crashed_twins: list[Program] = []
+        self._unbuildable: dict[str, str] = {}
+
+    def start(self) -> Profile:
+        supported = {oracle.NAME for oracle in oracles.supported(self.runner.contract)}
+        names = [name for name in ORACLES if name in supported]
+        return Profile(self.runner.versions, names, self.runner.environment.flags)
+
+    def programs(self, seed: int) -> Iterator[Program]:
+        contract = self._contract(catalogued=self._vocabulary == "full")
+        for program in generator.programs(contract, self._vocabulary, self._coverage, seed):
+            yield program
+            while self._crashed_twins:
+                yield self._crashed_twins.pop()
+
+    def examine(self, program: Program, *, fresh: bool = False) -> Examination:
+        catalogued = any(part.catalogued for part in program.parts)
+        contract = self._contract(catalogued=catalogued)
+        if lacking := words.unsupported(program, contract):
+            raise BadInput(f"{self.name} cannot run this program: it has no {', '.join(lacking)}.")
+        if fresh:
+            self.runner.worker.refresh()
+        history = self.runner.run(program)
+        end = history.events[-1]
+        if end.error and not no_crash.is_refusal(end):
+            if self._never_works(program, history):
+                return Examination()
+            if is_ours(end.error):
+                raise HarnessFault(f"in {describe.sequence(program)}\n{end.error.traceback}")
+        judgement = oracles.judge(history, contract, LOCAL_ORACLES)
+        violations, checks = judgement.violations, judgement.checks
+        if not (violations or end.error):
+            history = self._with_twins(program, history)
+            last = oracles.judge(history, contract, [resume])
+            violations, checks = last.violations, checks + last.checks
+        self._coverage.add(program)
+        steps_lost = len(plan(program, contract)) - len(history.events)
+        return Examination(
+            [self._failure(history, oracle, violation) for oracle, violation in violations],
+            checks,
+            _carried_out(history),
+            forgone=checks.total() * steps_lost // len(history.events) if violations else 0,
+            survival=list(_survival(history)),
+        )
+
+    def _contract(self, *, catalogued: bool) -> Contract:
+        """Surveying the catalogue takes seconds, so it waits until it is needed."""
+        contract = self.runner.contract
+        return replace(contract, catalogue=self.runner.catalogue) if catalogued else contract
+
+    def _never_works(self, program: Program, history: History) -> bool:
+        """Guessed options and 16-bit kernels may be invalid, which a single step shows."""
+        guessed = any(part.catalogued for part in program.parts)
+        if not guessed and program.model.precision == "float32":
+            return False
+        plain = program.but(operations=[ops.Train()])
+        end = history.events[-1]
+        error = end.error if end.step.number == 0 else self.runner.run(plain).events[-1].error
+        if error:
+            kinds = [part.kind for part in program.parts if part.catalogued]
+            self._unbuildable.setdefault(
+                " with ".join(kinds) or program.model.precision, error.headline
+            )
+        return error is not None
+
+    def _with_twins(self, program: Program, history: History) -> History:
+        other = twin(program, history)
+        if other is None:
+            return history
+        twins = [self.runner.run(other, watch=False)]
+        if twins[0].events[-1].error:
+            if other != program and not words.unsupported(other, self._contract(catalogued=True)):
+                self._crashed_twins = [other]
+        elif resume.first_difference(history, twins[0]):
+            twins.append(self.runner.run(other, watch=False))
+        return replace(history, twins=tuple(twins))
+
+    def _failure(self, history: History, oracle: str, violation: Violation) -> Failure:
+        events = history.events[: violation.step + 1]
+        features = words.features([event.step for event in events])
+        warned = bool(events[-1].warnings) and oracle != no_crash.NAME
+        documented = not features.isdisjoint(self.runner.contract.hazards)
+        kind = "hazard" if warned or (documented and oracle == "reassignment") else "defect"
+        return Failure(oracle, violation.component, features, Sighting(violation, history), kind)  # type: ignore[arg-type]
+
+    def features(self, program: Program) -> frozenset[str]:
+        steps = plan(program, self.runner.contract)
+        return words.features(steps) | set(map(words.position, steps))
+
+    def same_failure(self, original: Failure, other: Failure) -> bool:
+        # Where a difference ends up depends on how much training follows it.
+        return original.oracle == other.oracle == resume.NAME or super().same_failure(
+            original, other
+        )
+
+    def simpler(self, program: Program, failure: Failure) -> Iterator[Edit[Program]]:
+        sighting: Sighting = failure.violation
+        contract = self._contract(catalogued=any(part.catalogued for part in program.parts))
+        failing = sighting.history.events[sighting.violation.step].step.index
+        for edit in simplify.edits(program, failing):
+            pruned = without_skipped(edit.program, contract)
+            if pruned != program and not words.unsupported(pruned, contract):
+                yield replace(edit, program=pruned)
+
+    def explain(self, program: Program, failure: Failure) -> Explanation:
+        sighting: Sighting = failure.violation
+        return explain.explain(program, sighting.history, failure.oracle, sighting.violation)
+
+    def script(self, program: Program, failure: Failure, *, verify: bool = False) -> str:
+        sighting: Sighting = failure.violation
+        parts = self.runner.adapter, self.runner.versions, sighting.history, sighting.violation
+        short = script.write(*parts)
+        return script.write(*parts, watchful=True) if verify and self._passes(short) else short
+
+    def _passes(self, source: str) -> bool:
+        with self.runner.worker.folder() as folder:
+            (path := folder / "script.py").write_text(source, encoding="utf-8")
+            cell = Cell(f"import runpy\nrunpy.run_path({str(path)!r}, run_name='__main__')")
+            (reply,) = self.runner.worker.run([cell])
+        self.runner.worker.refresh()  # The script has registered classes of its own.
+        return reply.error is not None and reply.error.headline == "SystemExit: 0"
+
+    def annotate(self, result: TargetResult) -> TargetResult:
+        if self._vocabulary == "basic" or not result.programs:
+            return result
+        gaps = self._coverage.gaps(self.runner.contract.vocabulary)
+        left_out = [f"Not generated: {reason}" for reason in self.runner.catalogue.left_out]
+        failed = [f"Did not run: {what}: {why}" for what, why in sorted(self._unbuildable.items())]
+        return result.model_copy(update={"not_checked": (*gaps, *failed, *left_out)})
+
+    def abort(self) -> None:
+        self.runner.worker.abort()
+
+    def close(self) -> None:
+        self.runner.worker.close()
+
+
+def _carried_out(history: History) -> Counter[str]:
+    done = {event.step.index: event.step.op.op for event in history.events if not event.error}
+    return Counter(name for index, name in done.items() if index is not None)
+
+
+def _survival(history: History) -> Iterator[Survival]:
+    for saved, _, loaded in expectations.loads(history):
+        assert loaded.step.source
+        route, setup = loaded.step.source.route, saved.step.after
+        # Before any training, a new model's state equals the saved one whatever the route does.
+        if setup.stepped and not setup.unsettled and not any(x.lora for x in setup.model.layers):
+            for component, names in by_component(saved.state).items():
+                kept = all(identical(saved.state[n], loaded.state.get(n)) for n in names)
+                if component in EVERYTHING:
+                    yield Survival(
+                        route=route.name,
+                        component=component,
+                        promised=route.keeps(component),
+                        kept=int(kept),
+                        lost=int(not kept),
+                    )
