@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
+from functools import cached_property
 
 from weightproof.errors import BadInput
 from weightproof.gate import history, output
@@ -51,8 +52,7 @@ class Gate:
     ) -> Outcome:
         """`programs` applies if the settings limit nothing; `None` is to the subjects' end."""
         settings, began, started = self.settings, time.monotonic(), datetime.now(UTC)
-        stored = self._stored()
-        canary = _canary(self._seed, stored) if settings.canary else None
+        canary = self._canary
 
         def judged(outcome: Outcome) -> Outcome:
             return self._compared(
@@ -75,14 +75,14 @@ class Gate:
         elif settings.budget is None:  # Lanes steer by each other's findings, in no fixed order.
             requests = [replace(request, divisible=False) for request in requests]
         relay = _Relay(observer or Observer(), judged, on_finding)
-        outcome = judged(Search(requests, effort, stored, relay).run())
+        outcome = judged(Search(requests, effort, self._stored, relay).run())
         if canary and not canary.caught:
             outcome = outcome.doubted(
                 f"The canary's planted fault was not caught in {canary.programs} programs, "
                 "so real faults may have been missed too."
             )
-        real = any(t.programs for t in outcome.results.targets if t.name != "reference")
-        if not (real or any(request.required for request in requests)):
+        unasked = any(request.name == "reference" and not request.required for request in requests)
+        if unasked and all(t.skipped for t in outcome.results.targets if t.name != "reference"):
             outcome = outcome.doubted(NO_FRAMEWORK)
         return outcome
 
@@ -101,6 +101,8 @@ class Gate:
     def conclude(self, outcome: Outcome) -> Outcome:
         """Write the history and the claimed output folder. Failing to hides no finding."""
         settings = self.settings
+        if not (outcome.results.digest.checks or outcome.results.doubts):
+            outcome = outcome.doubted("Everything was skipped, so nothing was checked.")
         if settings.history and not outcome.results.shard:  # Shards go in once they are merged.
             try:
                 history.add(outcome, settings.history)
@@ -123,6 +125,7 @@ class Gate:
         seed, shard = self.settings.seed, self.settings.shard
         return seed * shard.of + shard.number - 1 if shard else seed
 
+    @cached_property
     def _stored(self) -> list[Known]:
         """What the search replays first, and then need not reduce again."""
         if self.settings.no_baseline:
@@ -132,6 +135,14 @@ class Gate:
             for id, (f, evidence) in self._history.watched.items()
         }
         return list((watched | self._accepted).values())
+
+    @cached_property
+    def _canary(self) -> Canary | None:
+        if not self.settings.canary:
+            return None
+        from weightproof.gate import canary  # It brings in every adapter, which jobs do not need.
+
+        return canary.hunt(self._seed, self._stored)
 
     def _compared(self, outcome: Outcome) -> Outcome:
         results = compare(outcome.results, self._history.before(outcome.results), self._accepted)
@@ -167,9 +178,3 @@ def _accepted(settings: Settings) -> list[Known]:
     if settings.baseline.exists() and not settings.baseline.is_dir():
         raise BadInput(f"The baseline {settings.baseline} is a file; it must be a folder.")
     return baseline.load(baseline.SHIPPED, settings.baseline)
-
-
-def _canary(seed: int, stored: Sequence[Known]) -> Canary:
-    from weightproof.gate import canary  # It brings in every adapter, which jobs do not need.
-
-    return canary.hunt(seed, stored)

@@ -2,10 +2,11 @@
 
 import hashlib
 import json
+import math
 from collections import Counter
 from typing import Annotated, Literal
 
-from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, JsonValue
+from pydantic import AfterValidator, AwareDatetime, BaseModel, ConfigDict, Field, JsonValue
 
 FORMAT = 1
 
@@ -24,7 +25,9 @@ ORACLES = (
 Id = Annotated[str, Field(pattern=r"^[0-9a-f]{8}$")]
 Status = Literal["new", "regressed", "known", "fixed", "flaky"]
 Kind = Literal["defect", "hazard"]
-Number = float | None
+Number = Annotated[
+    float | None, AfterValidator(lambda x: x if x is None or math.isfinite(x) else None)
+]
 """JSON has no NaN or infinity, so `None` stands for both."""
 
 

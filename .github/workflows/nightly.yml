@@ -1,0 +1,104 @@
+name: nightly
+
+on:
+  schedule:
+    - cron: "17 2 * * *"
+  workflow_dispatch:
+    inputs:
+      budget:
+        description: Search time for each shard
+        default: 30m
+
+permissions:
+  contents: read
+
+# Each night builds on the history that the one before it saved.
+concurrency: nightly
+
+jobs:
+  search:
+    strategy:
+      fail-fast: false
+      matrix:
+        build: [tested, latest, nightly]
+        target: [keras-tensorflow, keras-torch, keras-jax, tf-keras, torch, tensorflow]
+        shard: [1, 2]
+        include:
+          - { target: keras-tensorflow, latest: keras tensorflow, nightly: keras-nightly tf-nightly }
+          - { target: keras-torch, latest: keras torch, nightly: keras-nightly torch }
+          - { target: keras-jax, latest: keras jax, nightly: keras-nightly jax }
+          - { target: tf-keras, latest: tf-keras, nightly: tf-keras-nightly }
+          - { target: torch, latest: torch, nightly: torch }
+          - { target: tensorflow, latest: tensorflow, nightly: tf-nightly }
+    name: ${{ matrix.build }} ${{ matrix.target }} ${{ matrix.shard }}/2
+    runs-on: ubuntu-latest
+    timeout-minutes: 300
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+      - if: matrix.build == 'tested'
+        run: pip install . -r requirements/tested.txt
+      - if: matrix.build == 'latest'
+        run: pip install . ${{ matrix.latest }}
+      - if: matrix.build == 'nightly'
+        run: pip install . && pip install --pre ${{ matrix.nightly }}
+        env:
+          # torch and jax publish nightlies on indexes of their own; see docs/nightly.md.
+          PIP_EXTRA_INDEX_URL: ${{ vars.NIGHTLY_INDEXES }}
+      - uses: actions/cache/restore@v4
+        with:
+          path: reports/history
+          key: history-${{ matrix.build }}-${{ github.run_id }}-${{ github.run_attempt }}
+          restore-keys: history-${{ matrix.build }}-
+      - run: >-
+          weightproof run --profile nightly --budget "$BUDGET"
+          --target ${{ matrix.target }} --shard ${{ matrix.shard }}/2
+        env:
+          BUDGET: ${{ inputs.budget || '30m' }}
+      - if: ${{ !cancelled() }}
+        uses: actions/upload-artifact@v4
+        with:
+          name: shard-${{ matrix.build }}-${{ matrix.target }}-${{ matrix.shard }}
+          path: reports/latest
+          retention-days: 3
+          overwrite: true
+
+  report:
+    needs: search
+    if: ${{ !cancelled() }}
+    strategy:
+      fail-fast: false
+      matrix:
+        build: [tested, latest, nightly]
+    runs-on: ubuntu-latest
+    timeout-minutes: 15
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+      - run: pip install .
+      - uses: actions/cache/restore@v4
+        id: history
+        with:
+          path: reports/history
+          key: history-${{ matrix.build }}-${{ github.run_id }}-${{ github.run_attempt }}
+          restore-keys: history-${{ matrix.build }}-
+      - uses: actions/download-artifact@v4
+        with:
+          pattern: shard-${{ matrix.build }}-*
+          path: shards
+      - run: >-
+          weightproof merge shards/* --history reports/history --out reports/latest
+          --target keras-tensorflow,keras-torch,keras-jax,tf-keras,torch,tensorflow
+      - if: ${{ !cancelled() }}
+        uses: actions/cache/save@v4
+        with:
+          path: reports/history
+          key: ${{ steps.history.outputs.cache-primary-key }}
+      - if: ${{ !cancelled() }}
+        uses: ./.github/actions/publish
+        with:
+          name: report-${{ matrix.build }}
