@@ -104,3 +104,15 @@ def test_a_mistake_is_named_with_its_place(line, message):
     configure(f"[tool.weightproof]\n{line}\n")
     with pytest.raises(BadInput, match=message):
         load({})
+
+
+def test_the_manuals_example():
+    manual = (Path(__file__).parents[3] / "docs/nightly.md").read_text()
+    configure(manual.split("```toml")[1].split("```")[0])
+    assert load({}).programs == 50
+    night = load({"profile": "nightly"})
+    assert (night.budget, night.pins, night.targets) == (
+        7200,
+        ("keras-nightly",),
+        ("keras-jax", "torch"),
+    )

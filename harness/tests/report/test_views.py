@@ -41,7 +41,6 @@ def saying(finding, outcome):
     """A run with this text wherever text can come from a user or a framework."""
 
     def make(text):
-        text = text.encode(errors="backslashreplace").decode()
         change = Change(target=text, package=text, before=text, after=text)
         target = TargetResult(
             name=text,

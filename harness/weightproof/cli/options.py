@@ -1,5 +1,7 @@
 """What the commands that search have in common: their options, and how a run is shown."""
 
+import io
+import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
@@ -60,6 +62,8 @@ def search(requests: Sequence[Request], settings: Settings, programs: int | None
 
 
 def show(results: Results, out: Path) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # An ASCII log must not cost the verdict.
+        sys.stdout.reconfigure(errors="backslashreplace")
     console = Console(highlight=False)
     for part in terminal.everything(results, out):
         console.print(part, soft_wrap=True)  # A wrapped command could not be copied.

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from weightproof import targets
 from weightproof.known.baseline import Known
 from weightproof.results.records import Canary
-from weightproof.search.engine import Effort, Search
+from weightproof.search.engine import INTERRUPTED, Effort, Search
 
 BATCH = 20
 BATCHES = 20
@@ -17,7 +17,7 @@ def hunt(seed: int, known: Sequence[Known]) -> Canary:
     for batch in range(BATCHES):
         effort = Effort(programs=BATCH, seed=seed * BATCHES + batch, jobs=1)
         results = Search([targets.canary()], effort, known).run().results
-        if results.errors:  # The search has no other error of its own.
+        if INTERRUPTED in results.errors:
             raise KeyboardInterrupt
         programs += results.digest.programs
         if results.failures or not results.digest.checks:

@@ -78,8 +78,6 @@ def _target(parts: Sequence[TargetResult]) -> TargetResult:
     ran = [part for part in parts if not part.skipped] or parts
     checks = _sum(part.checks for part in ran)
     suppressed = sum(part.suppressed for part in ran)
-    # One shard's gap may be what another one covered.
-    gaps = [gap for gap in ran[0].not_checked if all(gap in part.not_checked for part in ran)]
     return TargetResult(
         name=ran[0].name,
         versions=next((part.versions for part in ran if part.versions), {}),
@@ -92,10 +90,17 @@ def _target(parts: Sequence[TargetResult]) -> TargetResult:
         suppressed_share=round(suppressed / max(1, sum(checks.values()) + suppressed), 4),
         seconds=round(sum(part.seconds for part in ran), 1),
         survival=tuple(_survival(row for part in ran for row in part.survival)),
-        not_checked=tuple(gaps),
+        not_checked=tuple(_gaps(ran)),
         notes=_distinct(part.notes for part in ran),
         grid=next((part.grid for part in ran if part.grid), None),
     )
+
+
+def _gaps(parts: Sequence[TargetResult]) -> Iterator[str]:
+    """Sentences cannot be added up. What the largest shard left out is the closest bound."""
+    for gap in max(parts, key=lambda part: part.programs).not_checked:
+        everywhere = all(gap in part.not_checked for part in parts)
+        yield gap if everywhere else f"{gap} (In the largest of {len(parts)} shards.)"
 
 
 def _survival(rows: Iterable[Survival]) -> Iterator[Survival]:

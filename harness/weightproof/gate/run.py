@@ -21,7 +21,6 @@ NO_FRAMEWORK = (
     "No framework ran. Install one (pip install torch, tensorflow, or keras with a backend), "
     "or try weightproof itself with --target reference."
 )
-INTERRUPTED = "The run was interrupted; these results are partial."
 
 
 class Gate:

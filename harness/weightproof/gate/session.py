@@ -12,13 +12,13 @@ from filelock import FileLock
 from weightproof.errors import BadInput, Unavailable
 from weightproof.gate import output
 from weightproof.gate.fold import fold
-from weightproof.gate.run import INTERRUPTED, Gate
+from weightproof.gate.run import Gate
 from weightproof.gate.settings import Settings
 from weightproof.report import cells, terminal
 from weightproof.report.wording import printable
 from weightproof.results import folder
 from weightproof.results.folder import Outcome
-from weightproof.search.engine import Request
+from weightproof.search.engine import INTERRUPTED, Request
 
 
 class Session:

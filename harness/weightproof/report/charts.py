@@ -11,6 +11,8 @@ from weightproof.report.wording import printable
 from weightproof.results.records import Curves, Number
 
 SERIES_SHOWN = 6
+PLACES = 12
+"""A trend leaves room for at least this many runs, so that the first few are not slabs."""
 _DASHES = ("none", "7 4", "2 4")
 """Curves that should agree lie on top of each other, and must still both be seen."""
 
@@ -52,11 +54,14 @@ def trend(title: str, days: Sequence[str], values: Sequence[int], colour: str) -
     """A column for each run, oldest first."""
     runs, top = [str(index) for index in range(len(values))], max(1, *values)
     chart = leather.Chart()
-    ends = list(dict.fromkeys((runs[0], runs[len(runs) // 2], runs[-1])))
+    chart.set_x_scale(
+        leather.Ordinal([str(i) for i in range(min(0, len(runs) - PLACES), len(runs))])
+    )
+    ends = [runs[0], runs[-1]] if len(runs) > 2 else [runs[-1]]
     chart.add_x_axis(ticks=ends, tick_formatter=_labels(lambda run: days[int(run)]))
     chart.add_y_scale(0, 1)
     chart.add_y_axis(ticks=[0, 1], tick_formatter=_labels(lambda y: f"{y * top:,}"))
-    heights = [value / top for value in values]
+    heights = [max(0, value) / top for value in values]
     chart.add_columns(list(zip(runs, heights, strict=True)), fill_color=f"var(--{colour})")
     return _svg(chart, 400, 170, f"{title}: {', '.join(map(str, values))}")
 

@@ -38,7 +38,7 @@ def explained(
     colour: str = "red",
 ) -> Text:
     """A title with the program beside it, then what went wrong as labelled lines."""
-    timeline, step = explanation.timeline, explanation.failing_step
+    timeline, step = wording.program(explanation)
     text = Text.assemble((printable(title), f"bold {colour}"), "  ")
     text += Text(" > ").join(
         Text(printable(operation), f"bold {colour}" if index == step else "bold")

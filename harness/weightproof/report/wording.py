@@ -6,13 +6,13 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import get_args
 
-from weightproof.results.records import Change, Finding, Results, Status
+from weightproof.results.records import Change, Explanation, Finding, Results, Status
 
 STATUSES: tuple[Status, ...] = get_args(Status)
 VERDICTS = {0: "passed", 1: "failed", 3: "inconclusive"}
 MEANINGS = {
-    "new": "not accepted; fails the gate",
-    "regressed": "was fixed; fails the gate",
+    "new": "not accepted yet",
+    "regressed": "back after a fix",
     "known": "accepted with a reason",
     "fixed": "its witness passes now",
     "flaky": "did not fail twice",
@@ -85,6 +85,13 @@ def extent(results: Results) -> str:
         f"{count(digest.checks, 'check')} in {count(digest.programs, 'program')} "
         f"on {count(ran, 'target')}"
     )
+
+
+def program(explanation: Explanation) -> tuple[tuple[str, ...], int | None]:
+    """The steps, and which one failed. Some bugs need no operation beyond building the model."""
+    if explanation.setup and not explanation.timeline:
+        return ("build",), 0
+    return explanation.timeline, explanation.failing_step
 
 
 def changes(listed: Iterable[Change]) -> dict[str, list[str]]:

@@ -25,6 +25,7 @@ ORACLES = (
 Id = Annotated[str, Field(pattern=r"^[0-9a-f]{8}$")]
 Status = Literal["new", "regressed", "known", "fixed", "flaky"]
 Kind = Literal["defect", "hazard"]
+Seconds = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 Number = Annotated[
     float | None, AfterValidator(lambda x: x if x is None or math.isfinite(x) else None)
 ]
@@ -129,7 +130,7 @@ class Finding(Explanation):
     """The flags that follow `weightproof replay WITNESS`, quoted for a shell."""
     occurrences: int = 0
     """How many generated programs showed it."""
-    seconds_to_find: float | None = None
+    seconds_to_find: Seconds | None = None
     reason: str = ""
     """For a stored finding, why it was accepted."""
     reproduced: bool = True
@@ -178,7 +179,7 @@ class TargetResult(Record):
     suppressed: int = 0
     """Checks that a known finding failed, or kept from being made."""
     suppressed_share: float = 0.0
-    seconds: float = 0.0
+    seconds: Seconds = 0.0
     survival: tuple[Survival, ...] = ()
     not_checked: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
@@ -217,7 +218,7 @@ class Digest(Record):
 class Results(Record):
     format: int = FORMAT
     started: AwareDatetime
-    seconds: float = 0.0
+    seconds: Seconds = 0.0
     seed: int = 0
     targets: tuple[TargetResult, ...] = ()
     findings: tuple[Finding, ...] = ()
