@@ -40,6 +40,8 @@ class Adapter(ABC):
     """The modules whose absence shows that at once, without starting a worker."""
     variables: Mapping[str, str] = {}
     """The environment variables that select the framework. Scripts set them too."""
+    preload: tuple[str, ...] = ()
+    """Slow modules that the framework imports on first use, and that forks should inherit."""
     handle: ClassVar[str] = "model"
     """The variable that holds what is being trained."""
     fork: ClassVar[bool] = True

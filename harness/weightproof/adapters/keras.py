@@ -22,6 +22,7 @@ class Keras(Adapter):
         self.name = f"keras-{backend}"
         self.packages = ("keras", backend)
         self.install = f"pip install keras {backend}"
+        self.preload = ("torch._dynamo",) if backend == "torch" else ()
         self.variables = {"KERAS_BACKEND": backend}
         self.runtime = RUNTIME + ("keras3_tensorflow" if backend == "tensorflow" else "keras3")
 
@@ -44,10 +45,14 @@ class Keras(Adapter):
         mode = given(run_eagerly=model.mode == "eager", jit_compile=model.mode == "compiled")
         optimizer = Code("model.optimizer" if same_optimizer else "optimizer")
         return lines(
-            not same_optimizer and keras_parts.optimizer(setup.optimizer),
+            not same_optimizer and self._optimizer(setup),
             call("model.compile", optimizer, "mse" if model.loss == "mse" else entropy, **mode),
             setup.optimizer.built and "build_optimizer(model)",
         )
+
+    @staticmethod
+    def _optimizer(setup: Setup) -> str:
+        return keras_parts.optimizer(setup.optimizer, named=not setup.model.anonymous)
 
     # Setting.
 
@@ -72,7 +77,7 @@ class Keras(Adapter):
         return f"layer_of(model, {op.layer!r}).kernel = {variable}"
 
     def rebind_optimizer(self, op: ops.RebindOptimizer, step: Step) -> str:
-        return lines(keras_parts.optimizer(step.after.optimizer), "model.optimizer = optimizer")
+        return lines(self._optimizer(step.after), "model.optimizer = optimizer")
 
     def set_rate(self, op: ops.SetRate, step: Step) -> str:
         rate = keras_parts.schedule(ops.REBOUND_SCHEDULE, op.rate) if op.schedule else op.rate

@@ -143,7 +143,8 @@ def keras3(version: str, backend: str) -> Contract:
     if backend == "tensorflow":
         routes.append(replace(CHECKPOINT, drops=NOT_WEIGHTS))
     if backend == "torch":
-        words -= {"model.mode=eager"}  # It is the default there.
+        # Eager is the default there, and compiling takes a C++ compiler and ten seconds a model.
+        words -= {"model.mode=eager", "model.mode=compiled"}
     return Contract(Dialect(), frozenset(words), routes, layouts(version), CONFLICTS, HAZARDS)
 
 

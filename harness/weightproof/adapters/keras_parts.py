@@ -89,7 +89,7 @@ def schedule(part: Part, rate: float) -> Code:
     return call(f"{prefix}.{part.kind}", **part.arguments, **part.options)
 
 
-def optimizer(description: OptimizerSpec) -> str:
+def optimizer(description: OptimizerSpec, *, named: bool = False) -> str:
     """Statements that leave a new optimizer in `optimizer`."""
     algorithm, rate = description.algorithm, description.rate
     settings = given(
@@ -98,6 +98,7 @@ def optimizer(description: OptimizerSpec) -> str:
         use_ema=description.ema,
         ema_momentum=description.ema and spec.EMA_MOMENTUM,
         ema_overwrite_frequency=description.overwrite,
+        name=named and "optimizer",
     )
     settings |= {CLIPPING[description.clip]: spec.CLIP} if description.clip != "none" else {}
     made = call(

@@ -6,8 +6,12 @@ from importlib.metadata import entry_points
 
 from weightproof.adapters.adapter import Adapter
 from weightproof.adapters.keras import Keras, TfKeras
+from weightproof.adapters.keras_mxnet import KerasMxnet
 from weightproof.adapters.reference import Reference
+from weightproof.adapters.singa import Singa
 from weightproof.adapters.tensorflow import TensorFlow
+from weightproof.adapters.tf1_graph import Tf1Graph
+from weightproof.adapters.tf_estimator import TfEstimator
 from weightproof.adapters.torch import Torch
 from weightproof.errors import unknown
 
@@ -21,6 +25,10 @@ BUILT_IN: dict[str, Callable[[], Adapter]] = {
     "tf-keras": TfKeras,
     "torch": Torch,
     "tensorflow": TensorFlow,
+    "tf1-graph": Tf1Graph,
+    "tf-estimator": TfEstimator,
+    "keras-mxnet": KerasMxnet,
+    "singa": Singa,
 }
 
 

@@ -99,6 +99,7 @@ class Torch(Adapter):
     runtime = f"{RUNTIME}pytorch"
     install = "pip install torch"
     packages = ("torch",)
+    preload = ("torch._dynamo",)
     handle = "run"
 
     def contract(self, versions: Mapping[str, str]) -> Contract:
@@ -123,7 +124,7 @@ class Torch(Adapter):
         return lines(
             _model(checkpoint.setup.model),
             f"saved = torch.load({place})",
-            'run.model.load_state_dict(saved["model"], assign=True)',
+            'run.model.load_state_dict(saved.pop("model"), assign=True)',
             _training_state(checkpoint.setup.optimizer),
             "restore(run, saved)",
         )

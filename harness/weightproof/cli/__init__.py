@@ -54,7 +54,7 @@ class Commands(click.Group):
         except Exception:
             status, message = 3, f"weightproof's own fault:\n{traceback.format_exc()}"
         click.echo(f"Error: {message}", err=True)
-        ctx.exit(status)
+        raise click.exceptions.Exit(status)
 
 
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})

@@ -24,7 +24,7 @@ def check(history: History, contract: Contract) -> Iterator[Check]:
 
 
 def is_refusal(event: Event) -> bool:
-    """A framework may decline to go on after a rebinding, or with an optimizer for other weights."""
+    """A framework may decline to go on after a rebinding, or with an outgrown optimizer."""
     step, error = event.step, event.error
     unsettled = step.after.unsettled or step.before.unsettled
     raised = error is not None and error.type not in ("Hang", "ProcessDied")

@@ -1,4 +1,4 @@
-"""A new weight, optimizer or rate is seen by what follows, or refused. It is never silently stale."""
+"""A new weight, optimizer or rate is seen by what follows, or refused: never silently stale."""
 
 from collections.abc import Iterator
 from dataclasses import replace

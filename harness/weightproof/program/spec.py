@@ -107,7 +107,7 @@ class ModelSpec(Data):
     loss: Literal["mse", "cross_entropy"] = "mse"
     mode: Literal["default", "eager", "compiled"] = "default"
     anonymous: bool = False
-    """The framework chooses the model's name."""
+    """The framework chooses the names of the model and the optimizer."""
 
     @model_validator(mode="after")
     def _is_a_model(self) -> Self:
@@ -188,6 +188,6 @@ class OptimizerSpec(Data):
             raise ValueError("overwrite needs ema")
         if self.spare_biases and not self.weight_decay:
             raise ValueError("spare_biases needs weight_decay")
-        if self.algorithm.options.get("nesterov") and not self.algorithm.options.get("momentum"):
+        if self.algorithm.kind == "sgd" and list(self.algorithm.options) == ["nesterov"]:
             raise ValueError("nesterov needs momentum")
         return self

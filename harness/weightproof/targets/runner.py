@@ -30,7 +30,8 @@ class Runner:
     def __init__(self, adapter: Adapter, environment: Environment) -> None:
         self.adapter = adapter
         self.environment = environment
-        prelude = Cell(adapter.library.whole(), "versions()")
+        preloads = [f"__import__({module!r})" for module in adapter.preload]
+        prelude = Cell("\n".join([adapter.library.whole(), *preloads]), "versions()")
         variables = {**ONE_THREAD, **QUIET, **adapter.variables}
         self.worker = Worker(environment, prelude, variables, fork=adapter.fork)
         self._runs = 0

@@ -68,6 +68,9 @@ def _substitutions(program: Program) -> Iterator[Change[Program]]:
         if isinstance(op, ops.Train) and isinstance(later, ops.Train):
             joined = partial(op.but, steps=op.steps + later.steps)
             yield f"{i} joined", partial(_with_operations, program, i, joined, 2)
+    if optimizer.algorithm.kind == "sgd" and optimizer != OptimizerSpec():
+        with_slots = OptimizerSpec(algorithm=PLAIN_ALGORITHMS[1])
+        yield "just slots", partial(program.but, optimizer=with_slots)
     for algorithm in _before(optimizer.algorithm, PLAIN_ALGORITHMS):
         yield repr(algorithm), partial(program.but, optimizer=optimizer.but(algorithm=algorithm))
     if optimizer.schedule:

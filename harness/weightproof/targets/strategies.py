@@ -25,8 +25,11 @@ STAPLES |= {"sgd.momentum": 0.8, "layer=batch_norm": 0.5, "callback.per_batch": 
 STAPLES |= {"callback.reused": 0.8, "set_weights.scope=optimizer": 0.5, "set_weights.keep": 0.4}
 """How often these words are in a swarm. The others are in as often as the swarm is dense."""
 
-SELDOM = ("load.into=process", "predict.via=export", "model.mode=compiled", "model.precision")
-"""These take seconds, or put a program beyond the reference."""
+SELDOM = (
+    *("load.into=process", "predict.via=export", "model.mode=compiled", "model.precision"),
+    *("train.overflow", "fit.overflow", "set_weights.awkward"),
+)
+"""These take seconds, or put the rest of a program beyond the reference."""
 
 
 @dataclass(frozen=True)

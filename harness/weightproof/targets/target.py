@@ -12,7 +12,7 @@ from weightproof.oracles.violation import Violation, by_component
 from weightproof.program import describe, words
 from weightproof.program import operations as ops
 from weightproof.program.contract import EVERYTHING, Contract
-from weightproof.program.history import History, identical
+from weightproof.program.history import OPTIMIZER_COMPONENTS, History, identical
 from weightproof.program.operations import Program
 from weightproof.program.plan import plan, without_skipped
 from weightproof.program.twin import twin
@@ -33,6 +33,13 @@ class Sighting:
 
     violation: Violation
     history: History
+
+    @property
+    def optimizer_lost_by(self) -> str | None:
+        """A route that loses an optimizer loses slots, averages and counters, yet is one bug."""
+        step = self.history.events[self.violation.step].step
+        lost = step.source and self.violation.component in OPTIMIZER_COMPONENTS
+        return step.source.route.name if step.source and lost else None
 
 
 class Target(Subject[Program]):
@@ -74,7 +81,8 @@ class Target(Subject[Program]):
         history = self.runner.run(program)
         end = history.events[-1]
         if end.error and not no_crash.is_refusal(end):
-            if self._never_works(program, history):
+            unreadable = end.error.reading and is_ours(end.error)
+            if not unreadable and self._never_works(program, history):
                 return Examination()
             if is_ours(end.error):
                 raise HarnessFault(f"in {describe.sequence(program)}\n{end.error.traceback}")
@@ -86,8 +94,12 @@ class Target(Subject[Program]):
             violations, checks = last.violations, checks + last.checks
         self._coverage.add(program)
         steps_lost = len(plan(program, contract)) - len(history.events)
+        failures: list[Failure] = []
+        for failure in (self._failure(history, *violation) for violation in violations):
+            if not any(self.same_failure(earlier, failure) for earlier in failures):
+                failures.append(failure)
         return Examination(
-            [self._failure(history, oracle, violation) for oracle, violation in violations],
+            failures,
             checks,
             _carried_out(history),
             forgone=checks.total() * steps_lost // len(history.events) if violations else 0,
@@ -139,10 +151,11 @@ class Target(Subject[Program]):
         return words.features(steps) | set(map(words.position, steps))
 
     def same_failure(self, original: Failure, other: Failure) -> bool:
-        # Where a difference ends up depends on how much training follows it.
-        return original.oracle == other.oracle == resume.NAME or super().same_failure(
-            original, other
-        )
+        if original.oracle == other.oracle == resume.NAME:
+            return True  # Where a difference ends up depends on how much training follows it.
+        route = original.violation.optimizer_lost_by
+        by_one_route = route is not None and route == other.violation.optimizer_lost_by
+        return by_one_route or super().same_failure(original, other)
 
     def simpler(self, program: Program, failure: Failure) -> Iterator[Edit[Program]]:
         sighting: Sighting = failure.violation
@@ -175,7 +188,8 @@ class Target(Subject[Program]):
         if self._vocabulary == "basic" or not result.programs:
             return result
         gaps = self._coverage.gaps(self.runner.contract.vocabulary)
-        left_out = [f"Not generated: {reason}" for reason in self.runner.catalogue.left_out]
+        names = ", ".join(reason.partition(":")[0] for reason in self.runner.catalogue.left_out)
+        left_out = [f"No way was found to call these classes: {names}."] if names else []
         failed = [f"Did not run: {what}: {why}" for what, why in sorted(self._unbuildable.items())]
         return result.model_copy(update={"not_checked": (*gaps, *failed, *left_out)})
 

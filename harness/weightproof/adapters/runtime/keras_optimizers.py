@@ -49,7 +49,7 @@ def optimizer_variables(optimizer: Any, weights: Dict[str, Any]) -> Dict[str, An
                 for i, slot in enumerate(value):
                     owner = owners.get(i, f"unowned{i}")
                     names[id(slot)] = ROLES.get(role, "slot/{}/" + role).format(owner)
-            elif hasattr(value, "assign") and role != "current_learning_rate":
+            elif hasattr(value, "numpy") and role != "current_learning_rate":
                 name = ROLES.get(role, f"counter/{role}")
                 wrapper = holder is not inner and not name.startswith("scale/")
                 names[id(value)] = f"counter/wrapper_{role}" if wrapper else name

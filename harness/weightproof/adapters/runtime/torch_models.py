@@ -155,7 +155,7 @@ def checkpoint(run: Any) -> Dict[str, Any]:
 def restore(run: Any, saved: Dict[str, Any]) -> None:
     run.steps = saved["steps"]
     for name, part in vars(run).items():
-        if hasattr(part, "load_state_dict"):
+        if name in saved and name != "steps":
             part.load_state_dict(saved[name])
 
 
