@@ -22,9 +22,9 @@ class Keras(Adapter):
         self.name = f"keras-{backend}"
         self.packages = ("keras", backend)
         self.install = f"pip install keras {backend}"
-        self.preload = ("torch._dynamo",) if backend == "torch" else ()
+        self.preload = ("tensorflow", "torch._dynamo") if backend == "torch" else ("tensorflow",)
         self.variables = {"KERAS_BACKEND": backend}
-        self.runtime = RUNTIME + ("keras3_tensorflow" if backend == "tensorflow" else "keras3")
+        self.runtime = RUNTIME + ("keras3" if backend == "torch" else f"keras3_{backend}")
 
     def contract(self, versions: Mapping[str, str]) -> Contract:
         return keras_contract.keras3(versions["keras"], self.backend)

@@ -106,6 +106,8 @@ class ModelSpec(Data):
     precision: Literal["float32", "mixed_bfloat16", "mixed_float16", "bfloat16"] = "float32"
     loss: Literal["mse", "cross_entropy"] = "mse"
     mode: Literal["default", "eager", "compiled"] = "default"
+    made_by: Literal["default", "plain_function", "model_to_estimator"] = "default"
+    """In TF1, a model function without `make_template`; for an estimator, a converted model."""
     anonymous: bool = False
     """The framework chooses the names of the model and the optimizer."""
 

@@ -51,7 +51,7 @@ def operation_words(*names: str) -> set[str]:
 
 
 SETUP_WORDS = frozenset().union(
-    every("model", ModelSpec),
+    {w for w in every("model", ModelSpec) if not w.startswith("model.made_by")},
     every("layer", Layer),
     every("optimizer", OptimizerSpec),
     {"model.reuse", "model.branch", "optimizer.rate=0"},

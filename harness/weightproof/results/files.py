@@ -31,7 +31,9 @@ def write_text(path: Path, text: str) -> None:
 
 
 def write(path: Path, record: BaseModel) -> None:
-    write_text(path, record.model_dump_json(indent=1) + "\n")
+    # Pydantic's own writer refuses a lone surrogate, which a framework's message may hold.
+    text = json.dumps(record.model_dump(mode="json"), indent=1, ensure_ascii=False)
+    write_text(path, text + "\n")
 
 
 def read(path: Path, kind: type[M]) -> M:

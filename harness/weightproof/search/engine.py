@@ -45,6 +45,12 @@ class Request:
     """Whether a missing framework makes the run inconclusive, instead of being a skip."""
     divisible: bool = True
     """Whether several lanes may search it side by side, each with its own seed."""
+    upgrade: bool = False
+
+    def owns(self, known: Known) -> bool:
+        """A target and its upgrades share a name, but not their findings."""
+        witness = known.witness
+        return witness.target == self.name and (witness.subject == "upgrade") == self.upgrade
 
 
 class Observer:
@@ -77,8 +83,7 @@ class Search:
         self._effort = effort
         self._observer = observer or Observer()
         self._accounts = [
-            _Account(request, Ledger(k for k in known if k.witness.target == request.name))
-            for request in requests
+            _Account(request, Ledger(filter(request.owns, known))) for request in requests
         ]
         self._lock = threading.RLock()
         self._started = datetime.now(UTC)

@@ -34,7 +34,7 @@ def reduce(
         key = program.model_dump_json()
         if key not in seen:
             try:
-                seen[key] = subject.examine(program)
+                seen[key] = subject.reexamine(program, start.failure)
             except HarnessFault:
                 seen[key] = None
         return seen[key]

@@ -101,6 +101,10 @@ class Subject(ABC, Generic[P]):
     @abstractmethod
     def close(self) -> None: ...
 
+    def reexamine(self, program: P, failure: Failure) -> Examination:
+        """Like `examine`, but free to skip what cannot show this failure or a cause of it."""
+        return self.examine(program)
+
     def features(self, program: P) -> frozenset[str]:
         """Every feature that a failure of this program could have, for steering round it."""
         return frozenset()

@@ -30,7 +30,7 @@ class Runner:
     def __init__(self, adapter: Adapter, environment: Environment) -> None:
         self.adapter = adapter
         self.environment = environment
-        preloads = [f"__import__({module!r})" for module in adapter.preload]
+        preloads = [f"preload({module!r})" for module in adapter.preload]
         prelude = Cell("\n".join([adapter.library.whole(), *preloads]), "versions()")
         variables = {**ONE_THREAD, **QUIET, **adapter.variables}
         self.worker = Worker(environment, prelude, variables, fork=adapter.fork)
@@ -75,29 +75,27 @@ class Runner:
             found.get("left_out", ()),
         )
 
-    def run(self, program: Program, *, watch: bool = True, then: "Runner | None" = None) -> History:
-        """Unwatched, only the end is looked at. `then` takes over at a load in a new process."""
+    def run(self, program: Program, *, watch: bool = True) -> History:
+        """Unwatched, only the end is looked at."""
         self._runs += 1
-        if self._runs % RUNS_PER_PROCESS == 0:
-            self.worker.refresh()
-        steps = plan(program, self.contract)
-        first, *later = processes(self.adapter, steps)
-        later = processes(then.adapter, steps)[1:] if then else later
+        steps, events = plan(program, self.contract), list[Event]()
         watch_from = 0 if watch else steps[-1].number
         with self.worker.folder() as folder:
-            events = self._run_process(first, str(folder), watch_from)
-            for passages in later:
+            for passages in processes(self.adapter, steps):
+                if events or self._runs % RUNS_PER_PROCESS == 0:
+                    self.worker.refresh()
+                events += self.run_process(passages, str(folder), watch_from)
                 if events[-1].error:
                     break
-                if then is None:
-                    self.worker.refresh()
-                events += (then or self)._run_process(passages, str(folder), watch_from)
         return History(tuple(events))
 
-    def _run_process(
-        self, passages: Sequence[Passage], folder: str, watch_from: int
+    def run_process(
+        self, passages: Sequence[Passage], folder: str, watch_from: int = 0
     ) -> list[Event]:
-        cells = [Cell(f"reset()\nfolder = {folder!r}")]
+        # Optimizing a graph takes far longer than running it once. Programs that ask for
+        # compilation are the share that still meets the optimizers, and so does every script.
+        quickly = passages[0].step.after.model.mode != "compiled"
+        cells = [Cell(f"reset()\ncompile_quickly({quickly})\nfolder = {folder!r}")]
         for passage in passages:
             views = passage.views if passage.step.number >= watch_from else {}
             read = ", ".join(f"{name!r}: {expression}" for name, expression in views.items())

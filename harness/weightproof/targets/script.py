@@ -21,8 +21,12 @@ def write(
     violation: Violation,
     *,
     watchful: bool = False,
+    stored: str = "",
 ) -> str:
-    """`watchful` reads the state after every step, for a bug that only shows when watched."""
+    """`watchful` reads the state after every step, for a bug that only shows when watched.
+
+    `stored` is source that stands in for the first process, where that ran in another environment.
+    """
     expected = violation.expected
     earlier = expected.probe if isinstance(expected, Near) else expected
     probes = {"got": violation.got} | {"expected": earlier}
@@ -36,6 +40,9 @@ def write(
     parts = _parts(adapter, steps, own, watched, names_only=isinstance(expected, Order))
     others = {f"process_{i}": part for i, part in enumerate(parts[:-1], start=1)}
     body = [_calling(name, part, "in_new_process") for name, part in others.items()]
+    if stored:
+        body[0] = stored
+        del others["process_1"]
     body.append(parts[-1][0])
     if history.twins and isinstance(earlier, Probe) and earlier.twin:
         twin_steps = [event.step for event in history.twins[0].events]

@@ -23,7 +23,10 @@ STAPLES = {"train": 0.9, "save": 0.9, "load": 1.0, "fit": 0.5, "set_weights": 0.
 STAPLES |= {"optimizer.ema": 0.5, "load.into=live": 0.5, "dense.activation": 0.6}
 STAPLES |= {"sgd.momentum": 0.8, "layer=batch_norm": 0.5, "callback.per_batch": 0.7}
 STAPLES |= {"callback.reused": 0.8, "set_weights.scope=optimizer": 0.5, "set_weights.keep": 0.4}
-"""How often these words are in a swarm. The others are in as often as the swarm is dense."""
+"""How often these words are in a swarm."""
+
+SWARM_SIZES = (14, 28, 45)
+"""About how many of the other words a swarm has, whatever the size of the vocabulary."""
 
 SELDOM = (
     *("load.into=process", "predict.via=export", "model.mode=compiled", "model.precision"),
@@ -40,7 +43,7 @@ class Swarm:
 
     @classmethod
     def of(cls, contract: Contract, chance: random.Random) -> "Swarm":
-        density = chance.choice([0.12, 0.25, 0.4])
+        density = min(0.8, chance.choice(SWARM_SIZES) / len(contract.vocabulary))
         chosen = {
             word
             for word in sorted(contract.vocabulary)

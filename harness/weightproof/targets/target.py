@@ -72,12 +72,19 @@ class Target(Subject[Program]):
                 yield self._crashed_twins.pop()
 
     def examine(self, program: Program, *, fresh: bool = False) -> Examination:
+        if fresh:
+            self.runner.worker.refresh()
+        self._coverage.add(program)
+        return self._examine(program, twins=True)
+
+    def reexamine(self, program: Program, failure: Failure) -> Examination:
+        return self._examine(program, twins=failure.oracle == resume.NAME)
+
+    def _examine(self, program: Program, *, twins: bool) -> Examination:
         catalogued = any(part.catalogued for part in program.parts)
         contract = self._contract(catalogued=catalogued)
         if lacking := words.unsupported(program, contract):
             raise BadInput(f"{self.name} cannot run this program: it has no {', '.join(lacking)}.")
-        if fresh:
-            self.runner.worker.refresh()
         history = self.runner.run(program)
         end = history.events[-1]
         if end.error and not no_crash.is_refusal(end):
@@ -88,11 +95,10 @@ class Target(Subject[Program]):
                 raise HarnessFault(f"in {describe.sequence(program)}\n{end.error.traceback}")
         judgement = oracles.judge(history, contract, LOCAL_ORACLES)
         violations, checks = judgement.violations, judgement.checks
-        if not (violations or end.error):
+        if twins and not (violations or end.error):
             history = self._with_twins(program, history)
             last = oracles.judge(history, contract, [resume])
             violations, checks = last.violations, checks + last.checks
-        self._coverage.add(program)
         steps_lost = len(plan(program, contract)) - len(history.events)
         failures: list[Failure] = []
         for failure in (self._failure(history, *violation) for violation in violations):
@@ -143,7 +149,11 @@ class Target(Subject[Program]):
         features = words.features([event.step for event in events])
         warned = bool(events[-1].warnings) and oracle != no_crash.NAME
         documented = not features.isdisjoint(self.runner.contract.hazards)
-        kind = "hazard" if warned or (documented and oracle == "reassignment") else "defect"
+        kind = (
+            "hazard"
+            if warned or (documented and oracle in ("reassignment", "structure"))
+            else "defect"
+        )
         return Failure(oracle, violation.component, features, Sighting(violation, history), kind)  # type: ignore[arg-type]
 
     def features(self, program: Program) -> frozenset[str]:
@@ -179,9 +189,10 @@ class Target(Subject[Program]):
     def _passes(self, source: str) -> bool:
         with self.runner.worker.folder() as folder:
             (path := folder / "script.py").write_text(source, encoding="utf-8")
-            cell = Cell(f"import runpy\nrunpy.run_path({str(path)!r}, run_name='__main__')")
-            (reply,) = self.runner.worker.run([cell])
-        self.runner.worker.refresh()  # The script has registered classes of its own.
+            run = f"__import__('runpy').run_path({str(path)!r}, run_name='__main__')"
+            (reply,) = self.runner.worker.run([Cell(f"reset()\ncompile_quickly(False)\n{run}")])
+        if "\n@" in source:  # Its decorators have registered its own classes in the place of ours.
+            self.runner.worker.refresh()
         return reply.error is not None and reply.error.headline == "SystemExit: 0"
 
     def annotate(self, result: TargetResult) -> TargetResult:

@@ -1,5 +1,6 @@
 """What all frameworks share: reading snapshots and spoiling files. Python 3.6."""
 
+import contextlib
 import importlib
 import os
 import shutil
@@ -34,6 +35,15 @@ def raises(action: Callable[[], Any]) -> bool:
     except Exception:
         return True
     return False
+
+
+def compile_quickly(quickly: bool) -> None:
+    """Switch the compiler's optimizations off or on. Most frameworks have none."""
+
+
+def preload(module: str) -> None:
+    with contextlib.suppress(Exception):  # It is optional, and may not suit a pinned release.
+        importlib.import_module(module)
 
 
 def versions_of(*modules: str) -> Dict[str, str]:

@@ -9,9 +9,9 @@ import tensorflow as tf
 import tf_keras as keras
 
 from weightproof.adapters.runtime.bystanders import versions_of
+from weightproof.adapters.runtime.grappler import compile_quickly  # noqa: F401
 from weightproof.adapters.runtime.keras_catalogue import catalogue  # noqa: F401
 
-tf.debugging.disable_traceback_filtering()
 # Otherwise dropout draws from state inside TensorFlow's kernels, which nothing can read or save.
 keras.backend.experimental.enable_tf_random_generator()
 

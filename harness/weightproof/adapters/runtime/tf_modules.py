@@ -8,10 +8,9 @@ import numpy as np
 import tensorflow as tf
 
 from weightproof.adapters.runtime.bystanders import versions_of
+from weightproof.adapters.runtime.grappler import compile_quickly  # noqa: F401
 from weightproof.adapters.runtime.keras_optimizers import optimizer_variables, read
 from weightproof.program.arrays import values
-
-tf.debugging.disable_traceback_filtering()
 
 
 def versions() -> Dict[str, str]:
