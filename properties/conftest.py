@@ -1,6 +1,8 @@
 """Every property is checked on every target. One search serves them all."""
 
+import sys
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import replace
 
 import pytest
@@ -38,7 +40,13 @@ def searched(request: pytest.FixtureRequest, weightproof_session: Session) -> Ou
         by_name = len(selected) == 1
         return [replace(r, required=r.required or by_name) for r in offered if r.name in selected]
 
-    return weightproof_session.search("properties", requests, frameworks.COMMIT_PROGRAMS)
+    # This takes minutes, so its progress is let through.
+    capture = request.config.pluginmanager.getplugin("capturemanager")
+    with capture.global_and_fixture_disabled() if capture else nullcontext():
+        print(file=sys.stderr)
+        return weightproof_session.search(
+            "properties", requests, frameworks.COMMIT_PROGRAMS, live=True
+        )
 
 
 @pytest.fixture

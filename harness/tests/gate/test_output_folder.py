@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from weightproof.errors import BadInput
+from weightproof.errors import BadInput, Unavailable
 from weightproof.gate import output
 from weightproof.results import folder
 
@@ -64,6 +64,25 @@ def test_a_file_of_our_name_that_is_not_ours_stops_the_run_before_it_starts(gate
     with pytest.raises(BadInput, match=f"{name} .* not written by weightproof"):
         gate(toy(on_examine=pytest.fail))
     assert names(OUT) == [name]
+
+
+def test_damaged_results_of_ours_are_kept_and_do_not_stop_the_next_night(gate, toy):
+    gate(toy())
+    (OUT / "results.json").write_text('{"format": 1, "sta')
+    results = gate(toy())
+    (kept,) = OUT.glob("results.unreadable-*.json")
+    assert (results.exit_status, kept.read_text()) == (0, '{"format": 1, "sta')
+    assert kept.name in results.notices[0]
+
+
+def test_a_night_that_cannot_start_does_not_leave_a_green_report(gate, toy, cli, monkeypatch):
+    def resolve(*_):
+        raise Unavailable("The install failed.")
+
+    gate(toy())
+    monkeypatch.setattr("weightproof.environments.resolve", resolve)
+    assert cli("run", "--target", "torch").exit_code == 3
+    assert folder.load_results(OUT).errors == ("The install failed.",)
 
 
 def test_out_must_be_a_folder(gate, toy):

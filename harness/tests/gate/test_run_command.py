@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -28,12 +29,14 @@ def test_a_night_on_the_reference_is_green_and_catches_the_real_canary(cli):
 
 def test_pytest_and_the_command_line_run_the_same_programs(cli):
     Path("pyproject.toml").write_text('[tool.weightproof]\ntargets = "reference"\nprograms = 8\n')
+    shutil.copy(PROPERTIES / "conftest.py", ".")
+    Path("test_it.py").write_text("def test_it(target, holds): holds('training-step')")
     finished = subprocess.run(
-        [sys.executable, "-m", "pytest", "-p", "no:cacheprovider", PROPERTIES / "test_resume.py"],
+        [sys.executable, "-m", "pytest", "-p", "no:cacheprovider"],
         capture_output=True,
         text=True,
     )
-    assert finished.returncode == 0, finished.stdout
+    assert (finished.returncode, "1 passed" in finished.stdout) == (0, True), finished.stdout
     assert cli("run").exit_code == 0
     by_pytest, by_command = (folder.load_results(f).targets[0] for f in (OUT / "previous", OUT))
     assert by_pytest.programs == 8

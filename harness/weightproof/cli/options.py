@@ -54,8 +54,7 @@ def search(requests: Sequence[Request], settings: Settings, programs: int | None
     `programs` applies if the settings limit nothing; `None` searches to the subjects' end.
     """
     gate = Gate(settings)
-    limit = None if settings.budget else settings.programs or programs
-    with Progress([request.name for request in requests], settings.budget, limit) as progress:
+    with Progress(requests, settings, programs) as progress:
         outcome = gate.run(requests, programs, progress)
     show(outcome.results, settings.out)
     return outcome

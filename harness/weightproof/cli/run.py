@@ -6,7 +6,9 @@ from typing import Any
 import click
 
 from weightproof.cli import options
+from weightproof.errors import Unavailable
 from weightproof.gate import frameworks
+from weightproof.gate.run import Gate
 from weightproof.gate.settings import load
 
 
@@ -20,5 +22,10 @@ def command(**flags: Any) -> None:
     Every option can also be set under [tool.weightproof] in pyproject.toml; flags win.
     """
     settings = load(flags)
-    outcome = options.search(frameworks.requests(settings), settings, frameworks.COMMIT_PROGRAMS)
+    try:
+        requests = frameworks.requests(settings)
+    except Unavailable as error:
+        Gate(settings).give_up(str(error))
+        raise
+    outcome = options.search(requests, settings, frameworks.COMMIT_PROGRAMS)
     sys.exit(outcome.results.exit_status)

@@ -4,6 +4,7 @@ import contextlib
 import fcntl
 import os
 import shutil
+import uuid
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -18,26 +19,24 @@ _DRAFT = ".weightproof-draft"
 
 
 @contextlib.contextmanager
-def claim(out: Path) -> Iterator[None]:
-    """Keep other runs out of a folder, after making sure that we may write there."""
+def claim(out: Path) -> Iterator[list[str]]:
+    """Keep other runs out of a folder, after making sure that we may write there. Gives notices."""
     try:
         out.mkdir(parents=True, exist_ok=True)
         handle = os.open(out, os.O_RDONLY)
     except (FileExistsError, NotADirectoryError, PermissionError) as error:
         raise BadInput(f"Cannot use {out} as the output folder: {error.strerror}.") from error
     try:
-        try:  # A lock on the folder itself leaves no file behind, however we end.
-            fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError as error:
-            raise BadInput(f"Another run is writing to {out}. Wait, or use --out.") from error
+        _lock(handle, out)
         if not os.access(out, os.W_OK):
             raise BadInput(f"Cannot use {out} as the output folder: it is not writable.")
-        for path in (*_foreign(out), *_foreign(out / PREVIOUS)):
+        notices = [*_set_aside_damage(out), *_set_aside_damage(out / PREVIOUS)]
+        if foreign := [*_foreign(out), *_foreign(out / PREVIOUS)]:
             raise BadInput(
-                f"{path} is damaged or was not written by weightproof, and would be overwritten. "
-                "Move it away, or use --out."
+                f"{foreign[0]} is damaged or was not written by weightproof, and would be "
+                "overwritten. Move it away, or use --out."
             )
-        yield
+        yield notices
     finally:
         os.close(handle)
 
@@ -67,6 +66,25 @@ def publish(outcome: Outcome, out: Path) -> None:
 def write_views(outcome: Outcome, out: Path, *, shown_as: Path) -> None:
     for name, view in views.VIEWS.items():
         files.write_text(out / name, view.render(outcome, shown_as))
+
+
+def _lock(handle: int, out: Path) -> None:
+    """A lock on the folder itself leaves no file behind, however we end."""
+    try:
+        fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError as error:
+        raise BadInput(f"Another run is writing to {out}. Wait, or use --out.") from error
+    except OSError:
+        pass  # Network file systems may have no such lock, which is no reason not to run.
+
+
+def _set_aside_damage(out: Path) -> Iterator[str]:
+    """Unreadable results beside our own report are ours, and must not stop every later night."""
+    results = out / "results.json"
+    ours = any(view.wrote(out / name) for name, view in views.VIEWS.items())
+    if ours and results.is_file() and _results_in(out) is None:
+        kept = results.rename(out / f"results.unreadable-{uuid.uuid4().hex[:8]}.json")
+        yield f"The earlier {results} could not be read, and was kept as {kept.name}."
 
 
 def _names(results: Results) -> list[str]:
@@ -102,5 +120,5 @@ def _foreign(out: Path) -> Iterator[Path]:
         yield out / "results.json"
     for name, view in views.VIEWS.items():
         path = out / name
-        if path.exists() and not (path.is_file() and view.wrote(path)):
+        if path.exists() and not view.wrote(path):
             yield path

@@ -10,17 +10,22 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
+from weightproof.gate.settings import Settings
 from weightproof.report import terminal, wording
 from weightproof.results.folder import Outcome
-from weightproof.search.engine import Observer
+from weightproof.search.engine import Observer, Request
 
 SECONDS_BETWEEN_LINES = 30.0
 
 
 class Progress(Observer):
-    def __init__(self, names: Sequence[str], budget: float | None, programs: int | None) -> None:
+    def __init__(
+        self, requests: Sequence[Request], settings: Settings, programs: int | None
+    ) -> None:
         self._console = Console(stderr=True, highlight=False)
-        self._names, self._budget, self._limit = names, budget, programs
+        self._names = [request.name for request in requests]
+        self._budget = settings.budget
+        self._limit = None if settings.budget else settings.programs or programs
         self._programs: dict[str, int] = {}
         self._announced: set[str] = set()
         self._began = self._last_line = time.monotonic()

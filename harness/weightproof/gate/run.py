@@ -14,8 +14,8 @@ from weightproof.gate.settings import Settings
 from weightproof.known import baseline
 from weightproof.known.baseline import Known
 from weightproof.results.folder import Outcome
-from weightproof.results.records import Canary
-from weightproof.search.engine import Effort, Observer, Request, Search
+from weightproof.results.records import Canary, Results
+from weightproof.search.engine import INTERRUPTED, Effort, Observer, Request, Search
 
 NO_FRAMEWORK = (
     "No framework ran. Install one (pip install torch, tensorflow, or keras with a backend), "
@@ -38,9 +38,14 @@ class Gate:
         observer: Observer | None = None,
     ) -> Outcome:
         """Search, and keep the output folder up to date from the first finding on."""
-        with output.claim(self.settings.out):
+        with output.claim(self.settings.out) as notices:
             outcome = self.search(requests, programs, observer, self.save_progress)
-            return self.conclude(outcome)
+            return self.conclude(outcome.noting(*notices))
+
+    def give_up(self, reason: str) -> None:
+        """Report a run that could not start, so that nobody takes the last report for today's."""
+        with output.claim(self.settings.out):
+            self.conclude(self._nothing(reason))
 
     def search(
         self,
@@ -51,7 +56,10 @@ class Gate:
     ) -> Outcome:
         """`programs` applies if the settings limit nothing; `None` is to the subjects' end."""
         settings, began, started = self.settings, time.monotonic(), datetime.now(UTC)
-        canary = self._canary
+        try:
+            canary = self._canary
+        except KeyboardInterrupt:
+            return self._nothing(INTERRUPTED)
 
         def judged(outcome: Outcome) -> Outcome:
             return self._compared(
@@ -142,6 +150,17 @@ class Gate:
         from weightproof.gate import canary  # It brings in every adapter, which jobs do not need.
 
         return canary.hunt(self._seed, self._stored)
+
+    def _nothing(self, reason: str) -> Outcome:
+        settings = self.settings
+        results = Results(
+            started=datetime.now(UTC),
+            seed=settings.seed,
+            profile=settings.profile,
+            shard=settings.shard,
+            errors=(reason,),
+        )
+        return self._compared(Outcome(results))
 
     def _compared(self, outcome: Outcome) -> Outcome:
         results = compare(outcome.results, self._history.before(outcome.results), self._accepted)

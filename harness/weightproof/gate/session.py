@@ -1,8 +1,8 @@
 """The searches of one pytest session, which its xdist workers share through a folder."""
 
-import contextlib
 import hashlib
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from datetime import datetime
 from pathlib import Path
 
@@ -12,6 +12,7 @@ from filelock import FileLock
 from weightproof.errors import BadInput, Unavailable
 from weightproof.gate import output
 from weightproof.gate.fold import fold
+from weightproof.gate.progress import Progress
 from weightproof.gate.run import Gate
 from weightproof.gate.settings import Settings
 from weightproof.report import cells, terminal
@@ -32,11 +33,17 @@ class Session:
         self._outcomes: dict[str, Outcome] = {}
 
     def search(
-        self, key: str, requests: Callable[[], Sequence[Request]], programs: int | None = None
+        self,
+        key: str,
+        requests: Callable[[], Sequence[Request]],
+        programs: int | None = None,
+        *,
+        live: bool = False,
     ) -> Outcome:
         """The outcome of the search called `key`, which only the first to ask carries out.
 
         `programs` applies if the settings limit nothing; `None` searches to the subjects' end.
+        `live` shows progress on standard error.
         """
         if key not in self._outcomes:
             place = self._shared / hashlib.sha256(key.encode()).hexdigest()
@@ -44,7 +51,7 @@ class Session:
             with FileLock(self._shared / "lock"):
                 if not (place / "results.json").exists():
                     try:
-                        self._search(requests(), programs, place)
+                        folder.store(self._search(requests(), programs, live), place)
                     except (BadInput, Unavailable) as error:
                         raise pytest.fail.Exception(str(error), pytrace=False) from None
                 self._outcomes[key] = folder.load(place)
@@ -74,13 +81,13 @@ class Session:
         with output.claim(self.settings.out):
             return self._gate.conclude(self._folded())
 
-    def _search(self, requests: Sequence[Request], programs: int | None, place: Path) -> None:
+    def _search(self, requests: Sequence[Request], programs: int | None, live: bool) -> Outcome:
         def save(so_far: Outcome) -> None:
-            with contextlib.suppress(OSError):
-                self._gate.save_progress(self._folded(so_far))
+            self._gate.save_progress(self._folded(so_far))
 
-        with output.claim(self.settings.out):
-            folder.store(self._gate.search(requests, programs, None, save), place)
+        progress = Progress(requests, self.settings, programs) if live else nullcontext()
+        with output.claim(self.settings.out) as notices, progress as observer:
+            return self._gate.search(requests, programs, observer, save).noting(*notices)
 
     def _folded(self, *unfinished: Outcome) -> Outcome:
         done = [folder.load(path.parent) for path in self._shared.glob("*/results.json")]

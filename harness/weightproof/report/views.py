@@ -15,6 +15,8 @@ class View(NamedTuple):
     """Stands near the top of the file, and tells it from somebody else's of the same name."""
 
     def wrote(self, path: Path) -> bool:
+        if not path.is_file():
+            return False
         with path.open("rb") as file:
             return self.signature.encode() in file.read(1000)
 
