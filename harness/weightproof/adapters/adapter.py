@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from functools import cached_property
+from importlib.util import find_spec
 from typing import ClassVar
 
 from weightproof.adapters.library import RUNTIME, Library
@@ -50,6 +51,10 @@ class Adapter(ABC):
     @cached_property
     def library(self) -> Library:
         return Library(f"{RUNTIME}bystanders", f"{RUNTIME}verdict", self.runtime)
+
+    def absent_package(self) -> str | None:
+        """One of `packages` that the current environment lacks."""
+        return next((package for package in self.packages if not find_spec(package)), None)
 
     @abstractmethod
     def contract(self, versions: Mapping[str, str]) -> Contract: ...

@@ -93,8 +93,8 @@ class Keras(Adapter):
     def fit(self, op: ops.Fit, step: Step) -> str:
         model, backup = step.before.model, op.callback("backup")
         data = Code(f"*{batches(model, op.seed, op.batches, op.overflow)}")
-        settings = {"batch_size": 8, "epochs": op.epochs, "shuffle": False, "verbose": 0}
-        settings |= given(validation_data=op.validation and batch(model, op.seed + 100))
+        validation = given(validation_data=op.validation and batch(model, op.seed + 100))
+        settings = dict(batch_size=8, epochs=op.epochs, shuffle=False, verbose=0, **validation)
 
         def fitting(*callbacks: Code) -> Code:
             return call("model.fit", data, **settings, **given(callbacks=list(callbacks)))
@@ -143,7 +143,9 @@ class Keras(Adapter):
             "loop": f"output = model.predict({x}, batch_size=4, verbose=0)",
             "evaluate": f"model.evaluate(*{batch(step.before.model, 0)}, verbose=0)",
             "export": lines(
-                f"model.export({path})", f"output = tf.saved_model.load({path}).serve({x}).numpy()"
+                f"model.export({path})",
+                f"loaded = tf.saved_model.load({path})",
+                f"output = loaded.serve({x}).numpy()",
             ),
         }[op.via]
 

@@ -5,7 +5,7 @@ from weightproof.adapters.source import Code, call, given, lines
 from weightproof.program import spec
 from weightproof.program.spec import Layer, ModelSpec, OptimizerSpec, Part
 
-LAYERS = {
+LAYERS: dict[str, tuple[str, list[object]]] = {
     "dense": ("Dense", [spec.WIDTH]),
     "batch_norm": ("BatchNormalization", []),
     "layer_norm": ("LayerNormalization", []),
@@ -47,6 +47,8 @@ def _block(layer: Layer) -> Code:
         key: call("inner_part", key, value) if key in ("layer", "cell", "equation") else value
         for key, value in layer.arguments.items()
     }
+    # On torch, a layer without a seed draws from the global generator, which no route claims.
+    arguments |= {"seed": 7} if layer.kind == "dropout" else {}
     code = call(f"keras.layers.{kind}", *positional, **arguments, **layer.options, name=layer.name)
     if layer.catalogued:
         code = call("reshaped", code, source.SHAPES[layer.rank], layer.inputs, mix=True)

@@ -131,9 +131,12 @@ class TensorFlow(Adapter):
         return f"loss = float(run.train(*{batch(step.before.model, op.seed, op.overflow)}))"
 
     def predict(self, op: ops.Predict, step: Step) -> str:
-        export = f'exported(run.model, folder + "/export_{step.number}").serve'
-        function = {"call": "run.model", "export": export}.get(op.via, "run.predict")
-        return f"output = {function}({probe(step.before.model)}).numpy()"
+        function = {"call": "run.model", "export": "loaded.serve"}.get(op.via, "run.predict")
+        return lines(
+            op.via == "export"
+            and f'loaded = exported(run.model, folder + "/export_{step.number}")',
+            f"output = {function}({probe(step.before.model)}).numpy()",
+        )
 
     def swap_ema(self, op: ops.SwapEma, step: Step) -> str:
         return lines(

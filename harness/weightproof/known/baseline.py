@@ -29,6 +29,15 @@ def load(*folders: Path) -> list[Known]:
     return list({known.id: known for known in (files.read(p, Known) for p in paths)}.values())
 
 
+def witness_at(name: str) -> Witness:
+    """The witness in a file of either kind, or that of the shipped finding with this id."""
+    path = Path(name)
+    if not path.exists() and (shipped := SHIPPED / f"{path.name}.json").exists():
+        path = shipped
+    is_known = "witness" in files.read_data(path, "witness")
+    return files.read(path, Known).witness if is_known else files.read(path, Witness)
+
+
 def save(known: Known, folder: Path) -> Path:
     path = folder / f"{known.id}.json"
     files.write(path, known)

@@ -18,6 +18,8 @@ from weightproof.program.spec import Data, Layer, ModelSpec, OptimizerSpec, Part
 QUANTITIES = frozenset({"steps", "epochs", "batches", "epoch", "back"})
 """Fields that say how much or which, not what. They have no words."""
 _LABELS = frozenset({"op", "kind", "rank", "inputs", "random"})
+UNSPOKEN = frozenset({"layer=dense", "algorithm=sgd"})
+"""In vocabularies, but in no program, since they are the defaults."""
 
 OPERATIONS: dict[str, type[ops.Operation]] = {
     kind.model_fields["op"].default: kind for kind in get_args(ops.Operation)

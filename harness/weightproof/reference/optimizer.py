@@ -1,6 +1,6 @@
 """Everything around the update rule: accumulation, clipping, decay, schedules, scale and EMA."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from weightproof.reference.algorithms import ALGORITHMS, Moment
 Gradients = Mapping[str, Array]
 """By owner, for the weights that are trained."""
 
-SCHEDULES = {
+SCHEDULES: dict[str, Callable[[int], float]] = {
     "exponential": lambda t: 0.5 ** (t / 2),
     "linear": lambda t: 1 - 0.75 * min(t, 4) / 4,
 }

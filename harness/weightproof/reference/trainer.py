@@ -22,6 +22,9 @@ ORDER = ("counter", "rate", "scale", "ema", "accumulator", "slot")
 
 class Trainer:
     dialect = Dialect()
+    spec: OptimizerSpec
+    variables: dict[str, Array]
+    """The optimizer's, in positional order."""
 
     def __init__(self, model: ModelSpec, spec: OptimizerSpec, seed: int) -> None:
         self.model = model

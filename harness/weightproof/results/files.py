@@ -38,7 +38,13 @@ def write(path: Path, record: BaseModel) -> None:
 
 def read(path: Path, kind: type[M]) -> M:
     """A stored record. Whatever is wrong with the file raises `BadInput` with the cause."""
-    source = f"{path} is not a valid {kind.__name__.lower()} file"
+    what = kind.__name__.lower()
+    return validate(read_data(path, what), kind, f"{path} is not a valid {what} file")
+
+
+def read_data(path: Path, what: str) -> dict[str, object]:
+    """The JSON object in a file, if it is of a format that this release reads."""
+    source = f"{path} is not a valid {what} file"
     try:
         if path.stat().st_size > MAX_BYTES:
             raise BadInput(f"{source}: it is larger than {MAX_BYTES >> 20} MB.")
@@ -55,7 +61,7 @@ def read(path: Path, kind: type[M]) -> M:
             f"{path} has format {version}, but this weightproof reads up to {FORMAT}. "
             "Upgrade weightproof."
         )
-    return validate(data, kind, source)
+    return dict(data)
 
 
 def validate(data: object, kind: type[M], source: str) -> M:

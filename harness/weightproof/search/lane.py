@@ -55,8 +55,7 @@ class Lane(Generic[P]):
         halfway = (time.monotonic() + self.deadline) / 2
         while time.monotonic() < halfway and (entry := self.ledger.next_to_replay()):
             try:
-                source = f"Stored finding {entry.id} has no valid program"
-                program = files.validate(entry.witness.program, self.subject.program_type, source)
+                program = files.validate(entry.witness.program, self.subject.program_type, entry.id)
                 examination = self.subject.examine(program)
             except (BadInput, HarnessFault):
                 continue  # It cannot run here, which says nothing about whether it is fixed.

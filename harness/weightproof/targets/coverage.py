@@ -26,8 +26,11 @@ class Coverage:
         for items in _items(program):
             self._tried.update(items)
 
+    def least_tried(self, vocabulary: frozenset[str], count: int) -> list[str]:
+        return sorted(vocabulary - words.UNSPOKEN, key=lambda w: (self._tried[w,], w))[:count]
+
     def gaps(self, vocabulary: frozenset[str]) -> list[str]:
-        plain = vocabulary - {"layer=dense", "algorithm=sgd"}  # defaults, which have no word
+        plain = vocabulary - words.UNSPOKEN
         unused = sorted(word for word in plain if not self._tried[word,])
         pairs = list(combinations(sorted(plain), 2))
         operations = vocabulary & words.OPERATIONS.keys()

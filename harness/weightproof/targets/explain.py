@@ -17,7 +17,8 @@ HEAT_MAP_SIDE = 12
 
 def explain(program: Program, history: History, oracle: str, violation: Violation) -> Explanation:
     event = history.events[violation.step]
-    got, expected = violation.got and violation.got.value(history), _expected(violation, history)
+    got = violation.got.value(history) if violation.got else None
+    expected = _expected(violation, history)
     details = [("warning", text) for text in dict.fromkeys(event.warnings)]
     if event.error:
         # Where packages are installed says nothing, and would make reports differ by machine.

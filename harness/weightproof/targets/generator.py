@@ -25,7 +25,8 @@ def programs(
     while vocabulary == "basic":
         yield from sample(strategies.basic(contract.vocabulary), chance.getrandbits(32), 10)
     while True:
-        swarm = strategies.Swarm.of(contract, chance)
+        neglected = coverage.least_tried(contract.vocabulary, len(contract.vocabulary) // 4 + 2)
+        swarm = strategies.Swarm.of(contract, chance, chance.sample(neglected, 2))
         drawn = sample(strategies.full(swarm), chance.getrandbits(32), DRAWN_PER_SWARM)
         pruned = [without_skipped(program, contract) for program in drawn]
         valid = [p for p in pruned if p.operations and not words.unsupported(p, contract)]

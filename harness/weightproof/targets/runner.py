@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
-from importlib.util import find_spec
 from typing import Any
 
 from weightproof import environments
@@ -40,10 +39,8 @@ class Runner:
     def versions(self) -> Mapping[str, str]:
         """Of what the worker really imported. Asking starts it."""
         advice = f"To install it: {self.adapter.install}"
-        if self.environment == Environment():
-            for package in self.adapter.packages:
-                if not find_spec(package):
-                    raise NotInstalled(f"{package} is not installed. {advice}")
+        if self.environment == Environment() and (package := self.adapter.absent_package()):
+            raise NotInstalled(f"{package} is not installed. {advice}")
         try:
             versions: dict[str, str] = self.worker.start()
         except NotInstalled as error:

@@ -163,15 +163,14 @@ def _plainer_model(model: ModelSpec) -> Iterator[Change[ModelSpec]]:
         yield f"input {i}", partial(model.but, calls=(*before, call.but(back=0), *after))
     for layer in model.layers:
         fixed = ("kind", "options", "arguments", "rank", "inputs", "random")
-        unwrapped = [
-            (
-                f"wrapper {i}",
-                partial(layer.but, wrappers=layer.wrappers[:i] + layer.wrappers[i + 1 :]),
-            )
-            for i in range(len(layer.wrappers))
-        ]
-        for label, make in [*_resets(layer, *fixed), *_fewer_options(layer), *unwrapped]:
+        for label, make in [*_resets(layer, *fixed), *_fewer_options(layer), *_unwrapped(layer)]:
             yield f"{layer.name} {label}", partial(model.with_layer, make())
+
+
+def _unwrapped(layer: Layer) -> Iterator[Change[Layer]]:
+    for i in range(len(layer.wrappers)):
+        others = layer.wrappers[:i] + layer.wrappers[i + 1 :]
+        yield f"wrapper {i}", partial(layer.but, wrappers=others)
 
 
 def _of_kind(model: ModelSpec, layer: Layer, kind: str) -> ModelSpec:

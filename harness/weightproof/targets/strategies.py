@@ -19,7 +19,7 @@ from weightproof.program.spec import Call, Data, Layer, ModelSpec, OptimizerSpec
 
 T = TypeVar("T")
 
-STAPLES = {"train": 0.9, "save": 0.9, "load": 1.0, "fit": 0.5, "set_weights": 0.6, "copy": 0.4}
+STAPLES = {"train": 0.9, "save": 1.0, "load": 1.0, "fit": 0.5, "set_weights": 0.6, "copy": 0.4}
 STAPLES |= {"optimizer.ema": 0.5, "load.into=live": 0.5, "dense.activation": 0.6}
 STAPLES |= {"sgd.momentum": 0.8, "layer=batch_norm": 0.5, "callback.per_batch": 0.7}
 STAPLES |= {"callback.reused": 0.8, "set_weights.scope=optimizer": 0.5, "set_weights.keep": 0.4}
@@ -42,17 +42,26 @@ class Swarm:
     catalogue: Catalogue
 
     @classmethod
-    def of(cls, contract: Contract, chance: random.Random) -> "Swarm":
+    def of(cls, contract: Contract, chance: random.Random, wanted: Sequence[str] = ()) -> "Swarm":
+        """The `wanted` words are in it for sure, with the operations that they are options of."""
         density = min(0.8, chance.choice(SWARM_SIZES) / len(contract.vocabulary))
         chosen = {
             word
             for word in sorted(contract.vocabulary)
             if chance.random() < STAPLES.get(word, density / (3 if word.startswith(SELDOM) else 1))
         }
+        for word in wanted:
+            carrier = "fit" if word.startswith("callback") else word.partition(".")[0]
+            chosen |= {word, carrier} & contract.vocabulary
         for pair in contract.conflicts:
             if chosen.issuperset(pair):
                 chosen.remove(chance.choice(pair))
         routes = [route for route in contract.routes if f"route={route.name}" in chosen]
+        copies = [route for route in contract.routes if route.medium == "copy"]
+        if any(route in copies for route in routes):
+            chosen.add("copy")
+        elif "copy" in chosen:
+            routes.append(chance.choice(copies))
 
         def some(listings: Sequence[Listing], share: float) -> list[Listing]:
             if not listings or chance.random() > share:
@@ -76,8 +85,14 @@ class Drawer:
     def pick(self, options: Sequence[T]) -> T:
         return options[self._draw(_index(len(options)))] if len(options) > 1 else options[0]
 
+    def coin(self) -> bool:
+        return self.pick([False, True])
+
+    def mostly(self) -> bool:
+        return self.pick([False, True, True])
+
     def maybe(self, word: str) -> bool:
-        return word in self._swarm.words and self.pick([False, True])
+        return word in self._swarm.words and self.coin()
 
     def enabled(self, prefix: str, names: Sequence[str]) -> list[str]:
         return [name for name in names if prefix + name in self._swarm.words]
@@ -90,7 +105,7 @@ class Drawer:
         return {name: self.pick(values) for name, values in options.items()}
 
     def part(self, role: str, ordinary: list[str], listings: Sequence[Listing]) -> dict[str, Any]:
-        if listings and self.pick([False, True, True]):
+        if listings and self.mostly():
             listing = self.pick(listings)
             keys = [self.pick([None, *listing.options]) for _ in range(3)]
             return dict(listing.part, options={key: listing.options[key] for key in keys if key})
@@ -129,7 +144,7 @@ class Drawer:
         catalogue, fields = self._swarm.catalogue, self.fields("optimizer", OptimizerSpec)
         algorithm = Part(**self.part("algorithm", ["sgd"], catalogue.algorithms))
         schedules = self.enabled("schedule=", list(spec.SCHEDULES))
-        if (schedules or catalogue.schedules) and self.pick([False, True]):
+        if (schedules or catalogue.schedules) and self.coin():
             fields["schedule"] = Part(
                 **self.part("schedule", schedules or ["exponential"], catalogue.schedules)
             )
@@ -155,15 +170,15 @@ class Drawer:
             routes = [
                 r.name for r in self._swarm.routes if (r.medium == "copy") == (name == "copy")
             ]
-            if name == "copy" and not routes:
-                return []
             fields["route"] = self.pick([*routes, *routes, *[None] * (name == "save")])
         if name == "fit":
             fields |= self._fit(fields)
         op = kind(**fields)
-        if isinstance(op, ops.Save) and self.pick([False, True, True]):
+        if isinstance(op, ops.Save) and self.mostly():
             return [op, ops.Load(**self.fields("load", ops.Load) | {"back": 0})]
-        if isinstance(op, ops.SetWeights) and op.keep and self.pick([False, True]):
+        if isinstance(op, ops.LoadDamaged):
+            return [*self.phrase("save", model)[:1], op]
+        if isinstance(op, ops.SetWeights) and op.keep and self.mostly():
             return [op, ops.OverwriteArrays()]
         if isinstance(op, ops.Thaw) and "freeze" in self._swarm.words:
             return [*self.phrase("freeze", model), *self.phrase("train", model), op]
@@ -182,12 +197,12 @@ class Drawer:
     def program(self) -> ops.Program:
         model = self.model()
         names = self.enabled("", list(words.OPERATIONS))
-        weighted = names + [name for name in names if name in ("train", "fit", "save")] * 2
+        weighted = names + [name for name in names if name in ("save", "copy")] * 2
         operations: list[ops.Operation] = []
         training = [name for name in names if name in ("train", "fit")]
-        opening = [self.pick(training)] if training and self.pick([False, True, True]) else []
-        closing = [self.pick(training)] if training and self.pick([False, True, True]) else []
-        middle = [self.pick(weighted or ["train"]) for _ in range(self.pick(range(2, 7)))]
+        opening = [self.pick(training)] if training and self.mostly() else []
+        closing = [self.pick(training)] if training and self.mostly() else []
+        middle = [self.pick(weighted or ["train"]) for _ in range(self.pick(range(3, 8)))]
         for name in opening + middle + closing:
             operations += self.phrase(name, model)
         used = set().union(*map(words.of_operation, operations))
@@ -218,7 +233,11 @@ def basic(draw: st.DrawFn, vocabulary: frozenset[str]) -> ops.Program:
     operations: list[ops.Operation] = []
     for _ in range(drawer.pick([3, 4, 5])):
         seed = drawer.pick(range(50))
-        phrases = [[ops.SetWeights(seed=seed)], [ops.Train(seed=seed)], [ops.Save(), ops.Load()]]
+        phrases: list[list[ops.Operation]] = [
+            [ops.SetWeights(seed=seed)],
+            [ops.Train(seed=seed)],
+            [ops.Save(), ops.Load()],
+        ]
         operations += [op for phrase in draw(st.permutations(phrases)) for op in phrase]
     return ops.Program(
         model=ModelSpec(layers=tuple(layers), calls=tuple(Call(layer=x.name) for x in layers)),

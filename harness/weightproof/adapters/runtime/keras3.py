@@ -11,8 +11,6 @@ import keras
 from weightproof.adapters.runtime.bystanders import versions_of
 from weightproof.adapters.runtime.keras_catalogue import catalogue  # noqa: F401
 
-keras.config.disable_traceback_filtering()
-
 
 def versions() -> Dict[str, str]:
     return versions_of("keras", keras.backend.backend(), "numpy")
@@ -40,3 +38,4 @@ def missing() -> List[str]:
 def reset() -> None:
     quick = {"free_memory": False} if takes(keras.backend.clear_session, "free_memory") else {}
     keras.backend.clear_session(**quick)
+    keras.config.disable_traceback_filtering()  # It hides the frame in which an error arose.

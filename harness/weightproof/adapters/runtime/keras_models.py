@@ -106,7 +106,7 @@ class Holder(keras.layers.Layer):
         super().__init__(**kwargs)
         self.container = container
         held = [layer] if container in ("nested_list", "list_in_dict") else layer
-        self.held = {"only": held} if "dict" in container else [held]
+        self.held: Any = {"only": held} if "dict" in container else [held]
 
     def inner(self) -> Any:
         held = self.held["only" if "dict" in self.container else 0]

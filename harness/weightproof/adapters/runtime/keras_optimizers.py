@@ -62,6 +62,8 @@ def new_slots(optimizer: Any, weights: Dict[str, Any], seed: int, awkward: bool 
     """An argument for `optimizer.set_weights`: new values for slots, the old ones for scalars."""
     names = {id(v): name for name, v in optimizer_variables(optimizer, weights).items()}
     return [
-        values(names[id(v)], v.shape, seed, awkward).astype(read(v).dtype) if v.shape else read(v)
+        values(names[id(v)], v.shape, seed, awkward).astype(read(v).dtype)
+        if len(v.shape)
+        else read(v)
         for v in optimizer.variables
     ]

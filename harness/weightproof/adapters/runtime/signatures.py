@@ -18,7 +18,6 @@ OTHER_VALUES = {
     "kernel_constraint": "unit_norm",
     "kernel_regularizer": "l2",
     "num_layers": 2,
-    "seed": 7,
 }
 
 

@@ -1,0 +1,54 @@
+from contextlib import closing
+
+import pytest
+
+from weightproof.adapters.reference import Reference
+from weightproof.program import describe
+from weightproof.program import operations as ops
+from weightproof.program.history import Event, History
+from weightproof.program.operations import Callback, Fit, Load, Program, Save, Train
+from weightproof.program.plan import plan
+from weightproof.program.spec import OptimizerSpec
+from weightproof.program.twin import twin
+from weightproof.targets.runner import Runner
+from weightproof.workers.environment import Environment
+
+
+@pytest.fixture(scope="module")
+def runner():
+    runner = Runner(Reference(), Environment())
+    with closing(runner.worker):
+        yield runner
+
+
+@pytest.mark.parametrize(
+    ("operations", "expected"),
+    [
+        ([Train(), Save(), Load(), ops.Predict(), Train(seed=1)], [0, 1]),
+        ([Train(), Save(), Train(seed=1), Load(into="live"), Train(seed=2)], [0, 2]),
+        ([Save(), Train(), Save(), Train(seed=1), Load(back=1), Load(), Train(seed=3)], [0, 3]),
+        ([Train(), ops.Copy(route="deepcopy"), Train(steps=2, seed=4)], [0, 4, 5]),
+    ],
+)
+def test_the_twin_keeps_only_the_training_that_counts(runner, operations, expected):
+    program = Program(operations=operations)
+    assert twin(program, runner.run(program)).operations == tuple(Train(seed=s) for s in expected)
+
+
+@pytest.mark.parametrize(
+    ("callback", "expected"),
+    [
+        (Callback(kind="read"), "train train train train finalize_ema"),
+        (Callback(kind="write"), "train train set_weights train train finalize_ema"),
+        (Callback(kind="stop", per_batch=True), "train finalize_ema"),
+        (Callback(kind="rate"), "set_rate train train set_rate train train finalize_ema"),
+        (Callback(kind="early_stopping", reused=True), "fit"),
+    ],
+)
+def test_fit_is_unrolled_with_what_its_callbacks_do(callback, expected):
+    fit = Fit(epochs=2, batches=2, callbacks=[callback])
+    program = Program(optimizer=OptimizerSpec(ema=True), operations=[fit])
+    history = History(tuple(map(Event, plan(program, Reference().contract({})))))
+    other = twin(program, history)
+    assert " ".join(op.op for op in other.operations) == expected
+    assert "reused" not in describe.sequence(other)

@@ -1,0 +1,82 @@
+"""What every adapter must do, as far as its contract says it can."""
+
+from contextlib import closing
+
+import pytest
+
+from weightproof.adapters import registry
+from weightproof.errors import NotInstalled
+from weightproof.known import baseline
+from weightproof.program import operations as ops
+from weightproof.program import words
+from weightproof.program.history import component_of, identical, select
+from weightproof.program.operations import Load, Program, Save, Train
+from weightproof.program.plan import without_skipped
+from weightproof.program.spec import Call, Layer, ModelSpec, OptimizerSpec, Part
+from weightproof.search.ledger import Ledger
+from weightproof.targets.target import Target
+from weightproof.workers.environment import Environment
+
+ADAM = OptimizerSpec(algorithm=Part(kind="adam"), ema=True)
+TWO_LAYERS = ModelSpec(
+    layers=[Layer(name="l0", options={"activation": "tanh"}), Layer(name="l1", kind="batch_norm")],
+    calls=[Call(layer="l0"), Call(layer="l1")],
+)
+PROGRAMS = {
+    "set and read": Program(operations=[ops.SetWeights(), ops.Assign(seed=1)]),
+    "train": Program(operations=[Train(steps=2)]),
+    "round trip": Program(operations=[Train(), Save(), Load(), Train(seed=1)]),
+    "adam, ema and batch norm": Program(
+        model=TWO_LAYERS, optimizer=ADAM, operations=[Train(steps=2), Save(), Load(), Train(seed=2)]
+    ),
+    "new process": Program(operations=[Train(), Save(), Load(into="process")]),
+    "freeze": Program(model=TWO_LAYERS, operations=[ops.Freeze(), Train(), ops.SetRate(), Train()]),
+    "fit": Program(operations=[ops.Fit(epochs=2, batches=2)]),
+}
+
+
+@pytest.fixture(scope="module", params=registry.names())
+def target(request):
+    with closing(Target(registry.adapter(request.param), Environment())) as target:
+        try:
+            target.start()
+        except NotInstalled as error:
+            pytest.skip(str(error))
+        yield target
+
+
+def runnable(target, program):
+    if lacking := words.unsupported(program, target.runner.contract):
+        pytest.skip(f"not in the contract: {', '.join(lacking)}")
+    return without_skipped(program, target.runner.contract)
+
+
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_an_ordinary_program_shows_nothing_new(target, name):
+    examination = target.examine(runnable(target, PROGRAMS[name]))
+    ledger = Ledger(k for k in baseline.load(baseline.SHIPPED) if k.witness.target == target.name)
+    assert [
+        f.violation.violation.summary for f in examination.failures if not ledger.match(f)
+    ] == []
+    assert examination.checks["weight-round-trip"] > 0
+
+
+def test_state_has_canonical_names_and_training_moves_it(target):
+    built, trained, _ = target.runner.run(runnable(target, Program(operations=[Train()]))).events
+    assert {"weight/l0.kernel", "trainable/l0.kernel", "structure/variables"} <= set(built.state)
+    assert {component_of(name) for name in trained.state} <= {
+        *("weight", "trainable", "structure", "counter", "rate", "scale"),
+        *("slot", "accumulator", "ema", "rng"),
+    }
+    assert not identical(built.state["weight/l0.kernel"], trained.state["weight/l0.kernel"])
+
+
+def test_a_program_repeats_bit_for_bit(target):
+    program = runnable(target, Program(operations=[Train(steps=2)]))
+    one, other = (select(target.runner.run(program).events[-1].state, "weight") for _ in "ab")
+    assert all(identical(value, other[name]) for name, value in one.items())
+
+
+def test_every_operation_in_the_contract_can_be_written(target):
+    names = target.runner.contract.vocabulary & words.OPERATIONS.keys()
+    assert [name for name in names if not hasattr(target.runner.adapter, name)] == []
