@@ -197,7 +197,7 @@ class Drawer:
     def program(self) -> ops.Program:
         model = self.model()
         names = self.enabled("", list(words.OPERATIONS))
-        weighted = names + [name for name in names if name in ("save", "copy")] * 2
+        weighted = names + self.enabled("", ["save", "save", "copy", "fit"])
         operations: list[ops.Operation] = []
         training = [name for name in names if name in ("train", "fit")]
         opening = [self.pick(training)] if training and self.mostly() else []
