@@ -33,6 +33,12 @@ def parse(pins: Sequence[str]) -> list[Requirement]:
     return list(by_project.values())
 
 
+def overridden(pins: Sequence[str], by: Sequence[str]) -> list[str]:
+    """The pins in `by`, and those of `pins` that are about other projects."""
+    taken = {project(pin.name) for pin in parse(by)}
+    return [*by, *(text for text in pins if project(_parse_one(text).name) not in taken)]
+
+
 def exact_version(pin: Requirement) -> Version | None:
     """The one release that a pin names, if it names only one."""
     named = [s.version for s in pin.specifier if s.operator == "==" and "*" not in s.version]

@@ -1,0 +1,162 @@
+"""An upgrade as the engine's subject: one environment writes, and another reads."""
+
+from abc import abstractmethod
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+
+from weightproof import environments
+from weightproof.adapters import registry
+from weightproof.errors import BadInput, HarnessFault, Unavailable
+from weightproof.oracles.violation import Violation
+from weightproof.program import describe, words
+from weightproof.program.contract import Contract
+from weightproof.program.history import History
+from weightproof.program.operations import Program
+from weightproof.results.records import ORACLES, Explanation, Witness
+from weightproof.search.subject import Edit, Examination, Failure, Profile, Subject
+from weightproof.targets import explain, generator, script, simplify
+from weightproof.targets.runner import Runner, is_ours
+from weightproof.upgrades import account, crossings, judge
+from weightproof.upgrades.recording import Recording, around_load, record, resume
+from weightproof.workers.environment import Environment
+
+
+@dataclass(frozen=True)
+class Sighting:
+    violation: Violation
+    recording: Recording
+    crossing: History
+    alone: History
+    """The reader on its own files."""
+
+
+class Reader(Subject[Program]):
+    """Loads recordings and judges what it gets. Where they come from is up to a subclass."""
+
+    kind = "upgrade"
+    program_type = Program
+
+    def __init__(self, name: str, reader: Runner) -> None:
+        self.name = name
+        self.reader = reader
+
+    @abstractmethod
+    def recording(self, program: Program) -> Recording: ...
+
+    @abstractmethod
+    def origin(self) -> tuple[Mapping[str, str], Sequence[str]]:
+        """The versions that wrote, and the pins that would give them again."""
+
+    def start(self) -> Profile:
+        written_by, pins = self.origin()
+        versions = {f"from {package}": version for package, version in written_by.items()}
+        replay = [*(word for pin in pins for word in ("--from", pin)), *self.reader.environment.flags]
+        oracles = [oracle for oracle in ORACLES if oracle in judge.ORACLES]
+        return Profile({**self.reader.versions, **versions}, oracles, replay)
+
+    def examine(self, program: Program, *, fresh: bool = False) -> Examination:
+        if fresh:
+            self.reader.worker.refresh()
+        recording = self.recording(program)
+        if around_load(recording.history) is None:
+            return Examination()  # The writer never got as far as a checkpoint.
+        crossing = resume(self.reader, recording)
+        alone = cache(lambda: record(self.reader, program).history)
+        verdicts = judge.judge(crossing, recording.history, alone, self.reader.contract)
+        failures = []
+        for oracle, violation in verdicts:
+            if violation:
+                events = crossing.events[: violation.step + 1]
+                if (error := events[-1].error) and is_ours(error):
+                    raise HarnessFault(f"in {describe.sequence(program)}\n{error.traceback}")
+                features = words.features([event.step for event in events]) | {"upgrade"}
+                sighting = Sighting(violation, recording, crossing, alone())
+                failures.append(Failure(oracle, violation.component, features, sighting))
+        done = {e.step.index: e.step.op.op for e in crossing.events if not e.error}
+        operations = Counter(name for index, name in done.items() if index is not None)
+        return Examination(failures, Counter(oracle for oracle, _ in verdicts), operations)
+
+    def explain(self, program: Program, failure: Failure) -> Explanation:
+        seen: Sighting = failure.violation
+        told = explain.explain(program, seen.crossing, failure.oracle, seen.violation)
+        sides = self.origin()[0], self.reader.versions
+        details = account.details(sides, seen.recording.history, seen.alone)
+        return told.model_copy(update={"details": (*details, *told.details)})
+
+    def script(self, program: Program, failure: Failure, *, verify: bool = False) -> str:
+        seen: Sighting = failure.violation
+        stored = account.unpacking(seen.recording, self.origin()[0])
+        parts = self.reader.adapter, self.reader.versions, seen.crossing, seen.violation
+        return script.write(*parts, stored=stored)
+
+    def abort(self) -> None:
+        self.reader.worker.abort()
+
+    def close(self) -> None:
+        self.reader.worker.close()
+
+
+class Upgrade(Reader):
+    def __init__(
+        self, writer: Runner, reader: Runner, vocabulary: generator.Vocabulary = "full"
+    ) -> None:
+        super().__init__(name_of(writer.adapter.name, reader.adapter.name), reader)
+        self.writer = writer
+        self._vocabulary = vocabulary
+
+    def origin(self) -> tuple[Mapping[str, str], Sequence[str]]:
+        return self.writer.versions, self.writer.environment.pins
+
+    def programs(self, seed: int) -> Iterator[Program]:
+        contract = self._contract(catalogued=self._vocabulary == "full")
+        if not contract.routes or "load.into=process" not in contract.words:
+            raise Unavailable("There is no kind of file that one side writes and the other reads.")
+        return crossings.programs(contract, self._vocabulary, seed)
+
+    def recording(self, program: Program) -> Recording:
+        contract = self._contract_for(program)
+        if lacking := words.unsupported(program, contract):
+            raise BadInput(f"{self.name} cannot run this program: it has no {', '.join(lacking)}.")
+        if not crossings.crosses(program, contract):
+            raise BadInput("An upgrade's program has one save, then a load in a new process.")
+        return record(self.writer, program)
+
+    def simpler(self, program: Program, failure: Failure) -> Iterator[Edit[Program]]:
+        seen: Sighting = failure.violation
+        failing = seen.crossing.events[seen.violation.step].step.index
+        contract = self._contract_for(program)
+        for edit in simplify.edits(program, failing):
+            if edit.program != program and crossings.crosses(edit.program, contract):
+                yield edit
+
+    def abort(self) -> None:
+        super().abort()
+        self.writer.worker.abort()
+
+    def close(self) -> None:
+        super().close()
+        self.writer.worker.close()
+
+    def _contract_for(self, program: Program) -> Contract:
+        return self._contract(catalogued=any(part.catalogued for part in program.parts))
+
+    def _contract(self, *, catalogued: bool) -> Contract:
+        contract = crossings.shared(self.writer.contract, self.reader.contract)
+        return replace(contract, catalogue=self.writer.catalogue) if catalogued else contract
+
+
+def name_of(writer: str, reader: str) -> str:
+    return writer if writer == reader else f"{writer} to {reader}"
+
+
+def open_for(
+    witness: Witness, target: str | None, reader: Environment, from_pins: Sequence[str]
+) -> Upgrade:
+    """The upgrade that a witness is about. `target` replaces the reading side's."""
+    writing, *rest = witness.target.split() or [""]
+    reading = target or (rest[1] if len(rest) == 2 else writing)
+    python = reader.flags[1] if reader.flags[:1] == ("--python",) else None
+    writer = Runner(registry.adapter(writing), environments.resolve(from_pins, python, writing))
+    return Upgrade(writer, Runner(registry.adapter(reading), reader))
