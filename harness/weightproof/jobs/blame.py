@@ -11,7 +11,7 @@ from typing import Literal
 
 from weightproof.jobs.judge import Drift, Judgement
 from weightproof.jobs.life import Lineage
-from weightproof.jobs.state.walk import is_bookkeeping
+from weightproof.jobs.state.names import is_bookkeeping
 from weightproof.jobs.twins import Twins
 
 UNEXPLAINED = "later steps"
@@ -49,7 +49,15 @@ class Blame:
         others = [d for d in judgement.drifts.values() if d.difference.leaf.component not in named]
         if spread and twins:
             causes += self._try(others, judgement.harmed.beat.lineage, twins, bool(causes))
-        untried = [drift for drift in others if not (twins and _can_try(drift))]
+        tried = [drift.difference.path for drift in others if twins and _can_try(drift)]
+        # The items of a container are cleared with its length.
+        cleared = tuple(f"{path.removeprefix('len(').removesuffix(')')}." for path in tried)
+        untried = [
+            drift
+            for drift in others
+            if drift.difference.path not in tried
+            and not f"{drift.difference.path}.".startswith(cleared)
+        ]
         return causes or [_likeliest(untried)]
 
     def _try(
@@ -88,8 +96,8 @@ def _likeliest(drifts: Sequence[Drift]) -> Cause:
     """Among what cannot be tried: state before plain values, and never a log."""
 
     def rank(drift: Drift) -> tuple[object, ...]:
-        _, got, expected = drift.difference
-        role = drift.difference.leaf.role
+        path, got, expected = drift.difference
+        role = "array" if path.startswith("memory(") else drift.difference.leaf.role
         return role == "other", expected is None, drift.erased, got is None, role != "training"
 
     plausible = [

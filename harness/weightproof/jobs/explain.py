@@ -55,7 +55,7 @@ def explanation(program: JobProgram, violation: Violation, end: Moment | None) -
     if crash:
         summary = crash.headline
         lines += _crash(violation, crash)
-    elif cause and cause.drifts:
+    elif cause and cause.drifts and not _is_a_guess(cause):
         first, peers = _clearest(cause.drifts), [drift.difference for drift in cause.drifts]
         text = wording.phrase(first.difference, peers)
         kind = _kind(first)
@@ -64,7 +64,7 @@ def explanation(program: JobProgram, violation: Violation, end: Moment | None) -
         picture = _permutation(peers)
     else:
         summary = f"later steps differ: {wording.overview(violation.judgement.harm, 1)}"
-        lines += _unexplained(violation)
+        lines += _unexplained(violation, cause.drifts if cause else ())
     return Explanation(
         summary=summary,
         timeline=tuple(words.values()),
@@ -124,7 +124,13 @@ def _effects(effects: Sequence[Difference], moment: Moment, component: str) -> s
     return "; ".join([wording.overview(effects) or "it still differs", *matching])
 
 
-def _unexplained(violation: Violation) -> Iterator[Line]:
+def _is_a_guess(cause: Cause) -> bool:
+    difference = cause.drifts[0].difference
+    plain = difference.leaf.role == "other" and not difference.path.startswith("memory(")
+    return cause.evidence == "suspected" and plain
+
+
+def _unexplained(violation: Violation, suspects: Sequence[Drift]) -> Iterator[Line]:
     harmed = violation.judgement.harmed
     assert harmed
     yield (
@@ -132,7 +138,12 @@ def _unexplained(violation: Violation) -> Iterator[Line]:
         f"at step {harmed.beat.position}: " + wording.overview(violation.judgement.harm),
     )
     hidden = "module-level variables, files, ignored objects, or state that could not be read"
-    yield "cause", f"not in the state that was read at the save or load. Look in {hidden}"
+    if suspects:
+        first = _clearest(suspects)
+        guess = wording.phrase(first.difference)
+        yield "likeliest cause", f"at {first.moment.beat.cue.kind}: {guess}. Or look in {hidden}"
+    else:
+        yield "cause", f"not in the state that was read at the save or load. Look in {hidden}"
     yield "not checked", wording.listing(harmed.expected.unread)
 
 
@@ -151,6 +162,8 @@ def _clearest(drifts: Sequence[Drift]) -> Drift:
         key=lambda drift: (
             not wording.source_of(drift.difference, peers),
             drift.difference.expected is None,
+            drift.difference.leaf.role == "other" and drift.difference.path[:7] != "memory(",
+            drift.difference.leaf.role == "other" and drift.difference.got is None,
             bool(drift.difference.leaf.layout),
         ),
     )

@@ -4,6 +4,8 @@ from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+import numpy as np
+
 from weightproof.jobs.program import Beat
 from weightproof.jobs.snapshot import Leaf, Snapshot, State, differing, same
 
@@ -56,9 +58,8 @@ class Moment:
         if expected is None:  # A resumed run may hold more, but its parts may not grow tensors.
             parts = (other.component for other in (self.expected.state or {}).values())
             return leaf.role == "training" and bool(leaf.layout) and leaf.component in parts
-        if leaf.role == "array":  # Updated in place, as weights are and logs and caches are not.
-            old = self.before.get(path)
-            return old is not None and old.layout == leaf.layout and not same(old, leaf)
+        if leaf.role == "array":
+            return _is_updated(self.before.get(path), leaf)
         return leaf.role == "training"
 
 
@@ -130,6 +131,14 @@ def _follow_drifts(judgement: Judgement, moment: Moment, differences: list[Diffe
             loading = moment.beat.cue.kind == "load"
             if earlier is None or (loading and earlier.difference != difference):
                 judgement.drifts[difference.path] = Drift(difference, moment)
+
+
+def _is_updated(old: Leaf | None, new: Leaf) -> bool:
+    """As weights are. A cache stands still, and a log grows or is filled one entry at a time."""
+    if old is None or old.layout != new.layout or same(old, new):
+        return False
+    vector = new.numbers.size > 1 and "," not in new.layout
+    return not vector or bool((np.nan_to_num(old.numbers) != np.nan_to_num(new.numbers)).sum() > 1)
 
 
 def _differences(got: State, expected: State) -> list[Difference]:

@@ -13,7 +13,7 @@ from weightproof.errors import BadInput, NotInstalled
 from weightproof.jobs import loading, state
 from weightproof.jobs.job import Job, Loop, Options
 from weightproof.jobs.life import Crash, Cue, Life
-from weightproof.jobs.snapshot import Snapshot, State
+from weightproof.jobs.snapshot import ENDED, Snapshot, State
 from weightproof.jobs.state.randomness import seed_global
 from weightproof.jobs.watch import Watch
 
@@ -149,7 +149,7 @@ class _Follower:
         try:
             _call("train", loop.train, watch)
             if self._run is not None or self._cues[0].kind == "load":
-                self._add_output({"ended": True})
+                self._add_output({ENDED: True})
                 self._close_step()
         except _Preempted:
             pass

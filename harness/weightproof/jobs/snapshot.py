@@ -9,6 +9,9 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+ENDED = "loop_ended"
+"""The output that stands for the end of a loop."""
+
 Role = Literal["training", "array", "random", "other"]
 """How much a difference means by itself, before it has changed any step.
 

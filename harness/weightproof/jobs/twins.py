@@ -65,7 +65,7 @@ class Twins:
         lineage = lineage if any(lineage) else self._plain
         key = (lineage, hash_seed)
         if key not in self._agreements and key != (self._plain, HOME):
-            if hash_seed != HOME:
+            if hash_seed != HOME and all(seed != hash_seed for _, seed in self._agreements):
                 self._stage.renew(hash_seed)
             again = self._run(lineage, disturbance=1, hash_seed=hash_seed)
             self._agreements[key] = self._disagreement(lineage, again, hash_seed)
@@ -116,6 +116,9 @@ class Twins:
         held = {p for p, leaf in (first | last).items() if leaf.role != "random"} - self.volatile
         if not any(self.advances(path) for path in held):
             raise Unavailable(wording.motionless(self.shape.steps, self.control[-1].unread))
+        recognised = (path for path in held & last.keys() if last[path].role != "other")
+        if not any(s.output for s in self.control) and not any(map(self.advances, recognised)):
+            raise Unavailable(wording.NOTHING_TO_COMPARE)
         for path in held & first.keys() & last.keys():
             was, now = first[path].numbers, last[path].numbers
             weights = last[path].layout and last[path].role in ("training", "array") and now.size

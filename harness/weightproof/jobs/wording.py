@@ -6,11 +6,15 @@ import numpy as np
 
 from weightproof.jobs.judge import Difference, Moment
 from weightproof.jobs.life import Crash
-from weightproof.jobs.snapshot import Leaf
+from weightproof.jobs.snapshot import ENDED, Leaf
 
 NOT_REPEATED = (
     "The second run differs only when its state is not read after each step, or only now and then. "
     "If a state_dict() or a reader changes the run, add that object to `ignore`."
+)
+NOTHING_TO_COMPARE = (
+    "Only counters and plain numbers change, and `step` returns nothing, so no loss could show. "
+    "Return the loss, and make sure that the model is part of the run and is being trained."
 )
 _SEED_EVERYTHING = (
     "`build` must seed all randomness from its argument, and reset any module-level state. "
@@ -22,6 +26,10 @@ _HASH_ORDER = "Look for iteration over a set, for hash(), and for state at modul
 def phrase(difference: Difference, peers: Sequence[Difference] = (), verb: str = "was") -> str:
     """`peers` are the other differences of that moment, among which its value may have moved."""
     path, got, expected = difference
+    if path == f"output.{ENDED}":
+        return "the loop has ended too early" if got else "the loop goes on past its end"
+    if path.startswith("memory(") and not got and expected:
+        return f"{path[7:-1]} no longer shares its memory with {expected.value}"
     if got is None:
         return f"{path} is missing"
     if expected is None:

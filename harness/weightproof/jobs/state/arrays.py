@@ -79,6 +79,14 @@ def all_zero(value: Any) -> bool:
     return not (array.flat[:SAMPLE].any() or array.any())  # The first test spares most of the work.
 
 
+def address(value: Any) -> int:
+    """Where a dense torch tensor's elements are, or 0. Torch is where views pass for copies."""
+    dense = (
+        is_a(value, "torch", "Tensor") and str(value.layout) == "torch.strided" and value.numel()
+    )
+    return int(value.data_ptr()) if dense and not hasattr(value, "to_local") else 0
+
+
 def _digest(data: bytes | memoryview) -> str:
     return hashlib.sha256(data).hexdigest()[:20]
 

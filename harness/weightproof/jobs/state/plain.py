@@ -15,6 +15,7 @@ import types
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from functools import cache, partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -41,10 +42,12 @@ def read(walk: Walk, value: Any, place: Place) -> bool:
     if arrays.is_array(value):
         walk.later(place, lambda: _array(walk, value, place))
     elif isinstance(value, Mapping):
+        _length(walk, value, place)
         _mapping(walk, value, place)
     elif isinstance(value, tuple) and hasattr(value, "_fields"):
         _named_tuple(walk, value, place)
     elif isinstance(value, list | tuple | deque | np.ndarray | Set):
+        _length(walk, value, place)
         _collection(walk, value, place)
     elif isinstance(value, type | types.ModuleType) or package in _MACHINERY:
         pass
@@ -89,20 +92,35 @@ def overwriting(write: Callable[[Any], object]) -> Spoiler:
 def is_library(module: str) -> bool:
     """Whether a module is installed, as opposed to being part of the code under test."""
     file = getattr(sys.modules.get(module), "__file__", None) or ""
-    installed = "site-packages" in file or "dist-packages" in file
-    return installed or file.startswith(sysconfig.get_path("stdlib"))
+    if not file or file.startswith(sysconfig.get_path("stdlib")):
+        return bool(file)
+    depth = module.count(".") + (Path(file).stem == "__init__")
+    return any(any(root.glob("*.dist-info")) for root in Path(file).parents[depth : depth + 1])
 
 
 def _array(walk: Walk, value: Any, place: Place) -> None:
     if id(value) in walk.names:
         return
-    if place.role == "array" and math.prod(value.shape) == 1:  # Likely a running loss.
-        place = place._replace(role="other")
+    if math.prod(value.shape) == 1:
+        place = place._replace(role=place.role_of_numbers)
     large = getattr(value, "nbytes", 0) > LARGE if place.role == "other" else False
     if large or isinstance(value, np.memmap):
         walk.unread[place.path] = "it is large, and taken for data"
     else:
         walk.add_array(place, value)
+
+
+def _length(walk: Walk, value: Any, place: Place) -> None:
+    """Cutting a container short in the twin is what tells a replay buffer from a log."""
+
+    def shorten(length: int) -> None:
+        while len(value) > length:
+            value.popitem() if isinstance(value, dict) else value.pop()
+
+    if isinstance(value, list | deque | set | dict) and walk.private and not place.top:
+        length = place._replace(path=f"len({place.path})", role="other")
+        if place.role != "training":
+            walk.visit(len(value), length, overwriting(shorten))
 
 
 def _mapping(walk: Walk, value: Mapping[Any, Any], place: Place) -> None:
@@ -137,8 +155,7 @@ def _collection(walk: Walk, value: Any, place: Place) -> None:
         walk.unread[place.path] = f"it has more than {MAX_ITEMS} items"
     elif all(map(arrays.is_scalar, items)) and (isinstance(value, Set) or len(items) > 4):
         texts = (sorted if isinstance(value, Set) else list)(map(arrays.literal, items))
-        role = place.role if place.role == "training" else "other"
-        walk.add(place, arrays.of_text(f"[{', '.join(texts)}]"), role)
+        walk.add(place, arrays.of_text(f"[{', '.join(texts)}]"), place.role_of_numbers)
     elif isinstance(value, Set):
         walk.unread[place.path] = "the members of a set have no order to name them by"
     else:

@@ -8,7 +8,8 @@ from typing import Any
 
 from weightproof.jobs.state import arrays, plain
 from weightproof.jobs.state.arrays import Fingerprint, is_a
-from weightproof.jobs.state.walk import Place, Walk, is_bookkeeping
+from weightproof.jobs.state.names import is_bookkeeping
+from weightproof.jobs.state.walk import Place, Walk
 
 
 def read(walk: Walk, value: Any, place: Place) -> bool:
@@ -64,10 +65,16 @@ def _layer(walk: Walk, module: Any, owner: Place, path: str) -> None:
     members = {
         name: member
         for name, member in vars(module).items()
-        if name not in _module_internals() and not (library and name.startswith("_"))
+        if name not in _module_internals()
+        and not (name.startswith("_") and (library or _is_machinery(member)))
     }
     place = owner.owning("other" if library else "array", "attributes").at(path)
     plain.visit_attributes(walk, module, place, members)
+
+
+def _is_machinery(member: object) -> bool:
+    """Such as the trainer that Lightning attaches to a model."""
+    return plain.is_library(type(member).__module__) and bool(plain.attributes(member))
 
 
 @cache

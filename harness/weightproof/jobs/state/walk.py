@@ -2,36 +2,23 @@
 
 from __future__ import annotations
 
-import re
 from collections import deque
 from collections.abc import Callable, Hashable, Sequence
 from fnmatch import fnmatchcase
-from functools import cache, partial
+from functools import partial
 from typing import Any, NamedTuple
 
 from weightproof.jobs.job import Options
 from weightproof.jobs.snapshot import Leaf, Role, State
 from weightproof.jobs.state import arrays
 from weightproof.jobs.state.arrays import Fingerprint
+from weightproof.jobs.state.names import is_bookkeeping, is_training_number
 
 MAX_DEPTH = 14
 MAX_VISITS = 200_000
 
 Spoiler = Callable[[str], object]
 """Overwrites one leaf of the live run, given the `Leaf.value` that another run had there."""
-
-_BOOKKEEPING = re.compile(
-    r"^(start|started|resumed|elapsed|cache|cached|wall)(_|$)|"
-    r"^(running|total|epoch|avg|mean|sum)_loss|"
-    r"(^|_)(history|hist|logs?|logger|losses|curve|metrics?|meters?|times?|timers?|timings?|"
-    r"timestamp|seconds|durations?|cache|cached|progress)$"
-)
-
-
-@cache
-def is_bookkeeping(name: str) -> bool:
-    """A name can only ever lower a value's role: whatever reaches a later step still fails."""
-    return bool(_BOOKKEEPING.search(name.strip("_").lower()))
 
 
 class Place(NamedTuple):
@@ -64,6 +51,11 @@ class Place(NamedTuple):
         component = f"{self.path}.{part}" if part else self.path
         return Place(self.path, component, role, sealed=True, depth=self.depth)
 
+    @property
+    def role_of_numbers(self) -> Role:
+        """A lone number says less than an array: it is as likely a running loss as a counter."""
+        return "other" if self.role == "array" and not is_training_number(self.path) else self.role
+
     def at(self, path: str) -> Place:
         return self._replace(path=path)
 
@@ -88,6 +80,7 @@ class Walk:
         self.private = private
         """Whether attributes that start with an underscore are read."""
         self._options = options
+        self._memory: dict[int, tuple[str, object]] = {}
         self._readers = readers
         self._seen: dict[int, object] = {}  # Holding the objects keeps their ids from being reused.
         self._visits = 0
@@ -97,8 +90,7 @@ class Walk:
         if self._ignores(place):
             self.claim(value)
         elif arrays.is_scalar(value):
-            role: Role = "training" if place.role == "training" else "other"
-            role = "other" if isinstance(value, str | bytes) else role
+            role = "other" if isinstance(value, str | bytes) else place.role_of_numbers
             self.add(place, arrays.of_text(arrays.literal(value)), role, spoiler)
         else:
             self._queues[0].append((place, partial(self._read, value, place)))
@@ -135,6 +127,10 @@ class Walk:
         def read() -> None:
             blank = slot and arrays.all_zero(value)  # Slots are created lazily, as zeros.
             self.add(place, arrays.of_array(value), spoiler=spoiler, blank=blank)
+            if self.private and (address := arrays.address(value)):
+                first, _ = self._memory.setdefault(address, (place.path, value))
+                if first != place.path:  # A checkpoint of the two may bring back two copies.
+                    self.add(place.at(f"memory({place.path})"), Fingerprint(first), "other")
 
         if not self._ignores(place):
             self._attempt(place, read)
@@ -146,6 +142,7 @@ class Walk:
         while queue := next(filter(None, self._queues), None):
             self._attempt(*queue.popleft())
         self._seen.clear()
+        self._memory.clear()
         return self
 
     def _attempt(self, place: Place, read: Callable[[], object]) -> None:
@@ -160,8 +157,9 @@ class Walk:
         if place.depth > MAX_DEPTH or self._visits > MAX_VISITS:
             self.unread[place.component] = "it is too deep or too large to be read whole"
             return
-        # Values that cannot change are shared freely, so sharing says nothing about them.
-        if not (isinstance(value, tuple) or arrays.is_array(value) or self.claim(value)):
+        # Pytrees share their parts freely, and a checkpoint need not keep the sharing.
+        pytree = isinstance(value, tuple) or (type(value) in (dict, list) and 0 < place.depth <= 2)
+        if not (self.claim(value) or pytree or arrays.is_array(value)):
             return
         for kind, reader in self._options.readers.items():
             if isinstance(value, kind):
@@ -173,7 +171,8 @@ class Walk:
 
     def _ignores(self, place: Place) -> bool:
         for pattern in self._options.ignore:
-            names = (place.path, f"{place.path}.", place.component)
+            path = place.path.partition("(")[2][:-1] or place.path  # len(x) goes with x
+            names = (path, f"{path}.", place.component)
             if not place.top and any(n == pattern or fnmatchcase(n, pattern) for n in names):
                 self.ignored.add(pattern)
                 return True
