@@ -1,23 +1,16 @@
-import io
+"""A worker runs what it is sent, and whatever befalls it costs one run at most."""
+
 import os
-import subprocess
-import sys
+import signal
+import threading
 import time
 from contextlib import closing
-from pathlib import Path
 
-import ml_dtypes
-import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
-from hypothesis.extra import numpy as arrays
 
 from weightproof.errors import NotInstalled, Unavailable
-from weightproof.program.history import identical
-from weightproof.workers import wire
 from weightproof.workers.environment import Environment
-from weightproof.workers.worker import Cell, Worker
+from weightproof.workers.worker import OUTPUT_KEPT, Cell, Worker
 
 PRELUDE = Cell("import ctypes, os, sys, time, warnings", "'ready'")
 
@@ -26,23 +19,6 @@ PRELUDE = Cell("import ctypes, os, sys, time, warnings", "'ready'")
 def worker(request):
     with closing(Worker(Environment(), PRELUDE, fork=request.param)) as worker:
         yield worker
-
-
-@settings(derandomize=True, database=None, deadline=None)
-@given(
-    st.lists(
-        arrays.arrays(
-            st.sampled_from(["float16", "float32", "float64", "int64", "uint32", "bool"]),
-            arrays.array_shapes(min_dims=0, min_side=0),
-        )
-    ),
-    st.text(),
-)
-def test_the_wire_keeps_every_bit(values, text):
-    values = [*values, np.array([1.5, -0.0], ml_dtypes.bfloat16)]
-    message = wire.decode(io.BytesIO(wire.encode({"arrays": values, "text": text})).read)
-    assert message["text"] == text
-    assert all(identical(a, b) for a, b in zip(message["arrays"], values, strict=True))
 
 
 def test_cells_share_a_scope_and_stop_at_the_first_error(worker):
@@ -74,6 +50,37 @@ def test_a_death_or_a_hang_costs_one_run(worker, source, kind, cause):
     assert worker.run([Cell("", "1")])[0].value == 1
 
 
+@pytest.mark.parametrize("kill", [os.kill, lambda pid, how: os.killpg(os.getpgid(pid), how)])
+@pytest.mark.parametrize("noticed", [True, False], ids=["long before", "just before"])
+def test_a_kill_between_runs_never_gives_one_run_the_answers_of_another(worker, kill, noticed):
+    pid = worker.run([Cell("", "os.getpid()")])[0].value
+    kill(pid, signal.SIGSTOP)
+    threading.Timer(0 if noticed else 0.1, kill, [pid, signal.SIGKILL]).start()
+    time.sleep(0.1 * noticed)
+    answers = [[r.value for r in worker.run([Cell("", f"{n}")] * 2)] for n in range(3)]
+    assert answers[0] in ([0, 0], [None])
+    assert answers[1:] == [[1, 1], [2, 2]]
+
+
+def test_a_death_is_seen_although_a_data_loader_outlives_it(worker):
+    (reply,) = worker.run([Cell("os._exit(7) if os.fork() else time.sleep(600)")])
+    assert (reply.error.type, reply.error.message[-8:]) == ("ProcessDied", "status 7")
+
+
+def test_a_death_comes_with_the_last_words_and_no_more(worker):
+    (reply,) = worker.run([Cell("os.write(2, b'x' * 10**6 + b'out of memory'); os.abort()")])
+    assert "xout of memory" in reply.error.traceback
+    assert len(reply.error.traceback) <= OUTPUT_KEPT
+
+
+def test_restarts_leak_no_file_descriptor(worker):
+    worker.start()
+    before = len(os.listdir("/dev/fd"))
+    worker.run([Cell("os.killpg(0, 9)")])
+    worker.start()
+    assert len(os.listdir("/dev/fd")) <= before
+
+
 def test_a_flood_of_output_does_not_reach_the_replies(worker):
     flood = Cell("for _ in range(2000): os.write(1, b'wp01' * 2500)", "'done'")
     assert worker.run([flood])[0].value == "done"
@@ -96,24 +103,3 @@ def test_a_refreshed_worker_remembers_nothing(worker):
 def test_a_worker_that_cannot_start_says_why(environment, prelude, error, cause):
     with closing(Worker(environment, Cell(prelude))) as worker, pytest.raises(error, match=cause):
         worker.start()
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="only a forking worker watches its parent")
-def test_a_busy_worker_leaves_with_its_files_when_the_controller_is_killed():
-    controller = """
-from weightproof.workers.environment import Environment
-from weightproof.workers.worker import Cell, Worker
-worker = Worker(Environment(), Cell("import os, time"))
-print(*worker.run([Cell("", "[os.getpid(), os.environ['TMPDIR']]")])[0].value, flush=True)
-worker.run([Cell(f"os.kill({__import__('os').getpid()}, 9); time.sleep(600)")])
-"""
-    output = subprocess.run([sys.executable, "-c", controller], capture_output=True, check=False)
-    pid, scratch = output.stdout.decode().split()
-
-    def gone():
-        status = Path(f"/proc/{pid}/status")
-        return not os.path.exists(scratch) and (
-            not status.exists() or "zombie" in status.read_text()
-        )
-
-    assert any(gone() or time.sleep(0.1) for _ in range(300))

@@ -98,42 +98,53 @@ def serve(channel: Channel, prelude: Dict[str, Any]) -> None:
                 break
 
 
-def supervise(channel: Channel, prelude: Dict[str, Any], scratch: str) -> None:
-    """Keep one serving child alive for as long as the controller lives."""
-    controller = os.getppid()
-
-    def leave_if_orphaned(*_: Any) -> None:
-        if os.getppid() != controller:
-            shutil.rmtree(scratch, ignore_errors=True)
-            os.killpg(0, signal.SIGKILL)
-
+def supervise(channel: Channel, prelude: Dict[str, Any]) -> None:
+    """Fork a serving child, report its end, and fork the next when the controller says so."""
     while True:
         child = os.fork()
         if child == 0:
-            signal.signal(signal.SIGALRM, signal.SIG_DFL)
             with contextlib.suppress(EOFError, BrokenPipeError):
                 serve(channel, prelude)
             os._exit(0)
-        signal.signal(signal.SIGALRM, leave_if_orphaned)
-        signal.setitimer(signal.ITIMER_REAL, 0.5, 0.5)
         _, status = os.waitpid(child, 0)
         code = -os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status)
         channel.send(wire["encode"]({"ended": code}))
+        # A request that the dead child never read must not be answered by the next one.
+        while not channel.receive().get("fork"):
+            pass
+        channel.send(wire["encode"]({"forking": True}))
 
 
-def main(scratch: str, mode: str) -> None:
+def guard(lifeline: int, scratch: str) -> None:
+    """Leave a process that clears everything away once the controller is gone.
+
+    It has to be a process, since a framework can be stuck where no thread or handler runs.
+    """
+    if os.fork():
+        os.close(lifeline)
+        return
+    os.closerange(0, 3)
+    os.read(lifeline, 1)  # Nothing is ever written: this returns when the other end closes.
+    group = os.getpgrp()
+    os.setpgid(0, 0)
+    with contextlib.suppress(OSError):
+        os.killpg(group, signal.SIGKILL)
+    shutil.rmtree(scratch, ignore_errors=True)
+    os._exit(0)
+
+
+def main(scratch: str, mode: str, lifeline: str) -> None:
     del sys.path[0]  # our folder, whose modules must not shadow the user's
+    guard(int(lifeline), scratch)
     channel = Channel()
     runtime = sys.modules[RUNTIME] = types.ModuleType(RUNTIME)
-    try:
+    with contextlib.suppress(EOFError, BrokenPipeError):
         if run_cell(channel.receive(), "<runtime>", vars(runtime), channel):
             if hasattr(gc, "freeze"):
                 gc.freeze()  # collections would otherwise walk the whole framework every time
             if mode == "fork":
-                supervise(channel, vars(runtime), scratch)
+                supervise(channel, vars(runtime))
             serve(channel, vars(runtime))
-    except (EOFError, BrokenPipeError):
-        shutil.rmtree(scratch, ignore_errors=True)
     os._exit(0)
 
 

@@ -11,6 +11,7 @@ import numpy as np
 
 HEADER = struct.Struct("<4sQQ")
 MAGIC = b"wp01"
+MAX_BYTES = 1 << 36
 
 
 def encode(message: Any) -> bytes:
@@ -29,9 +30,12 @@ def encode(message: Any) -> bytes:
 
 
 def decode(read: Callable[[int], bytes]) -> Any:
-    """The next message from `read`, which returns exactly the bytes asked for or raises."""
+    """The next message from `read`, which returns exactly the bytes asked for or raises.
+
+    Whatever is not a frame raises `EOFError`, since nothing after it can be trusted.
+    """
     magic, text_size, blob_size = HEADER.unpack(read(HEADER.size))
-    if magic != MAGIC:
+    if magic != MAGIC or text_size + blob_size > MAX_BYTES:
         raise EOFError("The stream is out of step.")
     text, blob = read(text_size), memoryview(read(blob_size))
 
@@ -43,4 +47,7 @@ def decode(read: Callable[[int], bytes]) -> Any:
         data, blob = blob[:size], blob[size:]
         return np.frombuffer(data, dtype).reshape(shape)
 
-    return json.loads(text.decode(), object_hook=restore)
+    try:
+        return json.loads(text.decode(), object_hook=restore)
+    except (ValueError, TypeError) as error:
+        raise EOFError(f"The frame is damaged: {error}") from error

@@ -63,6 +63,8 @@ class Worker:
         self._variables = {**(variables or {}), **environment.variables}
         self._fork = fork and sys.platform == "linux"
         self._process: subprocess.Popen[bytes] | None = None
+        self._lifeline = -1
+        """A pipe that only closes. That is how the worker learns that we were killed."""
         self._scratch: Path | None = None
         self._greeting: Any = None
         self._output = b""
@@ -85,6 +87,8 @@ class Worker:
 
     def run(self, cells: Sequence[Cell], *, keep: bool = False) -> list[Reply]:
         """Replies up to and including the first error. `keep` goes on in the last run's scope."""
+        if self._fork and not keep and self._process and self._has_spoken(0):
+            self._receive(self.patience)  # It was killed between two runs, which costs neither.
         self.start()
         self._send({"cells": [asdict(cell) for cell in cells], "keep": keep})
         replies: list[Reply] = []
@@ -126,19 +130,25 @@ class Worker:
 
     def _spawn(self) -> None:
         loop, scratch = Path(__file__).with_name("loop.py"), str(self._root())
+        mode = "fork" if self._fork else "serve"
         self._output = b""
+        watched, self._lifeline = os.pipe()
         try:
             self._process = subprocess.Popen(
-                [self.environment.python, str(loop), scratch, "fork" if self._fork else "serve"],
+                [self.environment.python, str(loop), scratch, mode, str(watched)],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,
                 bufsize=0,
                 env={**os.environ, "TMPDIR": scratch, **self._variables},
                 start_new_session=True,
+                pass_fds=[watched],
             )
         except OSError as error:
+            os.close(self._lifeline)
             raise Unavailable(f"Cannot start {self.environment.python}: {error}") from error
+        finally:
+            os.close(watched)
 
     def _signal(self) -> None:
         if process := self._process:
@@ -151,6 +161,7 @@ class Worker:
         self._signal()
         with self._process as process:  # closes the pipes and waits
             self._process = None
+        os.close(self._lifeline)
         return process.returncode
 
     def _send(self, message: object) -> None:
@@ -162,9 +173,8 @@ class Worker:
                 frame = frame[os.write(self._process.stdin.fileno(), frame) :]
 
     def _receive(self, seconds: float) -> Reply:
-        deadline = time.monotonic() + seconds
         try:
-            message = wire.decode(lambda size: self._read(size, deadline))
+            message = self._message(seconds)
         except TimeoutError:
             self._kill()
             return self._death("Hang", f"no answer within {seconds:g} s")
@@ -173,31 +183,58 @@ class Worker:
         if "ended" in message:
             code = message["ended"]
             cause = signal.strsignal(-code) if code < 0 else f"exit status {code}"
-            return self._death("ProcessDied", f"the process ended: {cause}")
+            death = self._death("ProcessDied", f"the process ended: {cause}")
+            if self._process:
+                self._fork_again()
+            return death
         if "error" in message:
             return Reply(error=Error(**message["error"]))
         return Reply(message["value"], tuple(message["warnings"]))
 
+    def _fork_again(self) -> None:
+        """The answer proves that a death left neither pipe out of step."""
+        self._output = b""
+        self._send({"fork": True})
+        with contextlib.suppress(TimeoutError, EOFError):
+            if self._message(self.patience) == {"forking": True}:
+                return
+        self._kill()
+
     def _death(self, kind: str, message: str) -> Reply:
         return Reply(error=Error(kind, message, traceback=self._output.decode(errors="replace")))
 
+    def _message(self, seconds: float) -> Any:
+        deadline = time.monotonic() + seconds
+        return wire.decode(lambda size: self._read(size, deadline))
+
     def _read(self, size: int, deadline: float) -> bytes:
-        """Exactly `size` bytes of replies. Meanwhile, drain what the worker prints."""
+        """Exactly `size` bytes of replies."""
         assert self._process
-        replies, output = self._process.stdout, self._process.stderr
-        assert replies
-        assert output
+        assert self._process.stdout
         data = bytearray()
         while len(data) < size:
             left = deadline - time.monotonic()
             if left <= 0:
                 raise TimeoutError
-            ready, _, _ = select.select([replies, output], [], [], left)
-            if output in ready:
-                self._output = (self._output + output.read(1 << 16))[-OUTPUT_KEPT:]
-            if replies in ready:
-                chunk = replies.read(min(size - len(data), 1 << 20))
+            if self._has_spoken(min(left, 1.0)):
+                chunk = self._process.stdout.read(min(size - len(data), 1 << 20))
                 if not chunk:
                     raise EOFError
                 data += chunk
+            elif self._process.poll() is not None and not self._has_spoken(0):
+                raise EOFError  # Its own children, such as data loaders, hold the pipe open.
         return bytes(data)
+
+    def _has_spoken(self, seconds: float) -> bool:
+        """Whether a reply can be read. Meanwhile, drain what the worker prints."""
+        assert self._process
+        replies, output = self._process.stdout, self._process.stderr
+        assert replies
+        assert output
+        pipes = select.poll()
+        for pipe in (replies, output):
+            pipes.register(pipe, select.POLLIN)
+        ready = dict(pipes.poll(seconds * 1000))
+        if output.fileno() in ready:
+            self._output = (self._output + output.read(1 << 16))[-OUTPUT_KEPT:]
+        return replies.fileno() in ready
