@@ -54,7 +54,7 @@ def promised(saved: Event, loaded: Event, *components: str) -> list[str]:
     merged = tuple(
         f"weight/{layer.name}.{part}"
         for layer in setup.model.layers
-        if layer.lora and route.merges_lora
+        if layer.adapted and route.merges_lora
         for part in ("kernel", "lora_kernel")
     )
     return [name for name in select(saved.state, *kept) if not name.startswith(merged)]

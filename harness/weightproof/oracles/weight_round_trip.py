@@ -53,7 +53,7 @@ def _same_function(saved: Event, loaded: Event) -> Iterator[Check]:
     assert loaded.step.source
     model = saved.step.after.model
     old, new = saved.views["probe"]["output"], loaded.views["probe"]["output"]
-    merged = loaded.step.source.route.merges_lora and any(layer.lora for layer in model.layers)
+    merged = loaded.step.source.route.merges_lora and any(layer.adapted for layer in model.layers)
     if not is_tame([old, *select(saved.state, "weight").values()]):
         return
     if merged and model.precision != "float32":

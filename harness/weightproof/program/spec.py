@@ -88,6 +88,11 @@ class Layer(Part):
     random: bool = False
     """A catalogued layer has a random generator."""
 
+    @property
+    def adapted(self) -> bool:
+        """It has a LoRA update, switched on afterwards or by its constructor."""
+        return self.lora or "lora_rank" in self.options
+
 
 class Call(Data):
     layer: LayerName

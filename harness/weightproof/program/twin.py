@@ -56,7 +56,7 @@ def _unrolled(fit: ops.Fit, event: Event) -> list[ops.Operation]:
     """`fit` as the single steps that it stands for."""
     kinds = {callback.kind for callback in fit.callbacks}
     model = event.step.after.model
-    lossy = select(event.state, "rng") or any(layer.lora for layer in model.layers)
+    lossy = select(event.state, "rng") or any(layer.adapted for layer in model.layers)
     if kinds - _UNROLLABLE - {"swap_ema_on_epoch"} or ("backup" in kinds and lossy):
         return [fit.but(callbacks=[callback.but(reused=False) for callback in fit.callbacks])]
     if "swap_ema_on_epoch" in kinds and kinds & {"write", "interrupt", "swap_ema"}:

@@ -5,6 +5,7 @@ Contracts list the words that a target understands, the generator switches words
 finding is known by the features of its witness, which are words with a few implications added.
 """
 
+from collections import Counter
 from collections.abc import Sequence
 from functools import cache
 from typing import Literal, get_args, get_origin
@@ -139,6 +140,8 @@ def features(steps: Sequence[Step]) -> frozenset[str]:
             found |= of_operation(step.op)
         if step.source and not step.source.setup.stepped:
             found.add("load.untrained")
+    done = Counter(step.op.op for step in steps if step.index is not None)
+    found |= {f"{name} again" for name, count in done.items() if count > 1 and name != "train"}
     algorithm = optimizer.algorithm
     if algorithm.kind != "sgd" or algorithm.options.get("momentum"):
         found = (found - {"sgd.momentum"}) | {"optimizer.slots"}

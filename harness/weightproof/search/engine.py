@@ -103,13 +103,14 @@ class Search:
                 for future in [pool.submit(self._run_lane, *lane) for lane in lanes]:
                     future.result()
             except KeyboardInterrupt:
-                self._abort()
+                self.abort()
             except BaseException:
-                self._abort()
+                self.abort()
                 raise
         return self._outcome(finished=not self._interrupted)
 
-    def _abort(self) -> None:
+    def abort(self) -> None:
+        """From any thread: make `run` return what it has so far."""
         with self._lock:
             self._interrupted = True
             for account in self._accounts:

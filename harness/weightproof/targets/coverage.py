@@ -26,12 +26,15 @@ class Coverage:
         for items in _items(program):
             self._tried.update(items)
 
+    def uses(self, word: str) -> int:
+        return self._tried[word,]
+
     def least_tried(self, vocabulary: frozenset[str], count: int) -> list[str]:
-        return sorted(vocabulary - words.UNSPOKEN, key=lambda w: (self._tried[w,], w))[:count]
+        return sorted(vocabulary - words.UNSPOKEN, key=lambda w: (self.uses(w), w))[:count]
 
     def gaps(self, vocabulary: frozenset[str]) -> list[str]:
         plain = vocabulary - words.UNSPOKEN
-        unused = sorted(word for word in plain if not self._tried[word,])
+        unused = sorted(word for word in plain if not self.uses(word))
         pairs = list(combinations(sorted(plain), 2))
         operations = vocabulary & words.OPERATIONS.keys()
         runs = sum(item[0] == ">" for item in self._tried)

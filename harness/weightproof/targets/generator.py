@@ -11,6 +11,7 @@ from weightproof.program.plan import without_skipped
 from weightproof.search.sampling import sample
 from weightproof.targets import strategies
 from weightproof.targets.coverage import Coverage
+from weightproof.targets.swarm import Swarm
 
 Vocabulary = Literal["basic", "full"]
 
@@ -25,8 +26,7 @@ def programs(
     while vocabulary == "basic":
         yield from sample(strategies.basic(contract.vocabulary), chance.getrandbits(32), 10)
     while True:
-        neglected = coverage.least_tried(contract.vocabulary, len(contract.vocabulary) // 4 + 2)
-        swarm = strategies.Swarm.of(contract, chance, chance.sample(neglected, 2))
+        swarm = Swarm.of(contract, chance, coverage)
         drawn = sample(strategies.full(swarm), chance.getrandbits(32), DRAWN_PER_SWARM)
         pruned = [without_skipped(program, contract) for program in drawn]
         valid = [p for p in pruned if p.operations and not words.unsupported(p, contract)]

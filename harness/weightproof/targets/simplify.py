@@ -40,8 +40,10 @@ def _removals(program: Program, failing: int | None) -> Iterator[Change[Program]
     operations = program.operations
     if failing is not None:
         yield "the rest", partial(program.but, operations=operations[: failing + 1])
-    yield "the setup", partial(_with_model, program.but(optimizer=OptimizerSpec()), ModelSpec)
-    yield "the model", partial(_with_model, program, ModelSpec)
+    # Eager programs run fastest, so that is the last thing to be taken away.
+    plainest = partial(ModelSpec, mode="eager" if program.model.mode == "eager" else "default")
+    yield "the setup", partial(_with_model, program.but(optimizer=OptimizerSpec()), plainest)
+    yield "the model", partial(_with_model, program, plainest)
     yield "the optimizer", partial(program.but, optimizer=OptimizerSpec())
     size = len(operations) // 2 or len(operations)
     while size:
@@ -56,6 +58,7 @@ def _removals(program: Program, failing: int | None) -> Iterator[Change[Program]
         yield f"optimizer {label}", partial(_with_optimizer, program, make_optimizer)
     for label, make_model in _plainer_model(program.model):
         yield f"model {label}", partial(_with_model, program, make_model)
+    yield "the mode", partial(program.but, model=program.model.but(mode="default"))
 
 
 def _substitutions(program: Program) -> Iterator[Change[Program]]:
@@ -156,7 +159,7 @@ def _plainer_model(model: ModelSpec) -> Iterator[Change[ModelSpec]]:
         layers = [other for other in model.layers if other is not layer]
         calls = [call for call in model.calls if call.layer != layer.name]
         yield layer.name, partial(model.but, layers=layers, calls=calls)
-    yield from _resets(model, "layers", "calls")
+    yield from _resets(model, "layers", "calls", "mode")
     for i, call in enumerate(model.calls):
         before, after = model.calls[:i], model.calls[i + 1 :]
         yield f"call {i}", partial(model.but, calls=before + after)

@@ -1,12 +1,6 @@
-"""The Hypothesis strategies for programs.
+"""The Hypothesis strategies for programs."""
 
-Each draws from a swarm: a random part of the vocabulary. Leaving most words out lets the few that
-remain meet often, and keeps one operation from always undoing what another has exposed.
-"""
-
-import random
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cache
 from typing import Any, TypeVar, get_args
 
@@ -14,66 +8,11 @@ from hypothesis import strategies as st
 
 from weightproof.program import operations as ops
 from weightproof.program import spec, words
-from weightproof.program.contract import Catalogue, Contract, Listing, Route
+from weightproof.program.contract import Catalogue, Listing
 from weightproof.program.spec import Call, Data, Layer, ModelSpec, OptimizerSpec, Part
+from weightproof.targets.swarm import Swarm
 
 T = TypeVar("T")
-
-STAPLES = {"train": 0.9, "save": 1.0, "load": 1.0, "fit": 0.5, "set_weights": 0.6, "copy": 0.4}
-STAPLES |= {"optimizer.ema": 0.5, "load.into=live": 0.5, "dense.activation": 0.6}
-STAPLES |= {"sgd.momentum": 0.8, "layer=batch_norm": 0.5, "callback.per_batch": 0.7}
-STAPLES |= {"callback.reused": 0.8, "set_weights.scope=optimizer": 0.5, "set_weights.keep": 0.4}
-"""How often these words are in a swarm."""
-
-SWARM_SIZES = (14, 28, 45)
-"""About how many of the other words a swarm has, whatever the size of the vocabulary."""
-
-SELDOM = (
-    *("load.into=process", "predict.via=export", "model.mode=compiled", "model.precision"),
-    *("train.overflow", "fit.overflow", "set_weights.awkward"),
-)
-"""These take seconds, or put the rest of a program beyond the reference."""
-
-
-@dataclass(frozen=True)
-class Swarm:
-    words: frozenset[str]
-    routes: Sequence[Route]
-    catalogue: Catalogue
-
-    @classmethod
-    def of(cls, contract: Contract, chance: random.Random, wanted: Sequence[str] = ()) -> "Swarm":
-        """The `wanted` words are in it for sure, with the operations that they are options of."""
-        density = min(0.8, chance.choice(SWARM_SIZES) / len(contract.vocabulary))
-        chosen = {
-            word
-            for word in sorted(contract.vocabulary)
-            if chance.random() < STAPLES.get(word, density / (3 if word.startswith(SELDOM) else 1))
-        }
-        for word in wanted:
-            carrier = "fit" if word.startswith("callback") else word.partition(".")[0]
-            chosen |= {word, carrier} & contract.vocabulary
-        for pair in contract.conflicts:
-            if chosen.issuperset(pair):
-                chosen.remove(chance.choice(pair))
-        routes = [route for route in contract.routes if f"route={route.name}" in chosen]
-        copies = [route for route in contract.routes if route.medium == "copy"]
-        if any(route in copies for route in routes):
-            chosen.add("copy")
-        elif "copy" in chosen:
-            routes.append(chance.choice(copies))
-
-        def some(listings: Sequence[Listing], share: float) -> list[Listing]:
-            if not listings or chance.random() > share:
-                return []
-            weights = [4 if listing.weighted else 1 for listing in listings]
-            return chance.choices(listings, weights, k=4)
-
-        whole = contract.catalogue
-        part = Catalogue(
-            some(whole.layers, 0.3), some(whole.algorithms, 0.2), some(whole.schedules, 0.1)
-        )
-        return cls(frozenset(chosen), routes, part)
 
 
 class Drawer:
@@ -131,8 +70,9 @@ class Drawer:
             layers.append(Layer(name=f"l{len(layers)}"))
         names = [layer.name for layer in layers]
         fields = self.fields("model", ModelSpec)
+        fields |= {"mode": "eager"} if "model.mode=eager" in self._swarm.words else {}
         graphs = self.enabled("model.style=", ["functional", "subclass"])
-        if graphs and self.maybe("model.reuse"):
+        if graphs and "model.reuse" in self._swarm.words and self.mostly():
             names.insert(self.pick(range(len(names) + 1)), self.pick(names))
         branching = bool(graphs) and "model.branch" in self._swarm.words
         calls = [Call(layer=name, back=self.pick([0, 1, 2]) if branching else 0) for name in names]
@@ -194,6 +134,12 @@ class Drawer:
             callbacks.append(callback.meaningful(epochs))
         return {"epochs": epochs, "callbacks": callbacks}
 
+    def _again(self, op: ops.Operation) -> ops.Operation:
+        """Much goes wrong only the second time, with what the first time left behind."""
+        if isinstance(op, ops.Fit) and "callback.reused" in self._swarm.words:
+            op = op.but(callbacks=[c.but(reused=not c.timed) for c in op.callbacks])
+        return op.but(seed=self.pick(range(50))) if hasattr(op, "seed") else op
+
     def program(self) -> ops.Program:
         model = self.model()
         names = self.enabled("", list(words.OPERATIONS))
@@ -204,7 +150,10 @@ class Drawer:
         closing = [self.pick(training)] if training and self.mostly() else []
         middle = [self.pick(weighted or ["train"]) for _ in range(self.pick(range(3, 8)))]
         for name in opening + middle + closing:
-            operations += self.phrase(name, model)
+            phrase = self.phrase(name, model)
+            operations += phrase
+            if name != "train" and self.pick(range(6)) == 5:
+                operations += map(self._again, phrase)
         used = set().union(*map(words.of_operation, operations))
         optimizer = self.optimizer(needs_ema=any("_ema" in word for word in used))
         return ops.Program(model=model, optimizer=optimizer, operations=tuple(operations))

@@ -221,7 +221,7 @@ def _survival(history: History) -> Iterator[Survival]:
         assert loaded.step.source
         route, setup = loaded.step.source.route, saved.step.after
         # Before any training, a new model's state equals the saved one whatever the route does.
-        if setup.stepped and not setup.unsettled and not any(x.lora for x in setup.model.layers):
+        if setup.stepped and not setup.unsettled and not any(x.adapted for x in setup.model.layers):
             for component, names in by_component(saved.state).items():
                 kept = all(identical(saved.state[n], loaded.state.get(n)) for n in names)
                 if component in EVERYTHING:

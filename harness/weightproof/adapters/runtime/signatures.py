@@ -17,7 +17,10 @@ OTHER_VALUES = {
     "fused": True,
     "kernel_constraint": "unit_norm",
     "kernel_regularizer": "l2",
+    "lora_rank": 2,
+    "loss_scale_factor": 2.0,
     "num_layers": 2,
+    "recurrent_regularizer": "l2",
 }
 
 
