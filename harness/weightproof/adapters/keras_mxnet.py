@@ -10,7 +10,7 @@ from weightproof.program import operations as ops
 from weightproof.program.contract import Contract, Route
 from weightproof.program.dialect import Dialect
 from weightproof.program.history import OPTIMIZER_COMPONENTS
-from weightproof.program.plan import Checkpoint, Setup, Step
+from weightproof.program.plan import Setup, Step
 from weightproof.program.spec import WIDTH, Layer
 
 ONLY_WEIGHTS = dict.fromkeys(
@@ -115,7 +115,7 @@ class KerasMxnet(Adapter):
 def _layer(layer: Layer) -> Code:
     common = {"name": layer.name} | ({"trainable": False} if layer.frozen else {})
     if layer.kind == "batch_norm":
-        return call("layers.BatchNormalization", **common)
+        return call("layers.BatchNormalization", axis=1, **common)  # It warns of any other.
     return call("layers.Dense", WIDTH, **layer.options, **common)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from weightproof.adapters.adapter import Adapter
 from weightproof.adapters.library import RUNTIME
-from weightproof.adapters.source import Code, batch, block, call, given, lines, probe
+from weightproof.adapters.source import Code, batch, block, call, given, probe
 from weightproof.program import operations as ops
 from weightproof.program import spec
 from weightproof.program.contract import Contract, Route
@@ -57,7 +57,9 @@ class Singa(Adapter):
 
     def set_weights(self, op: ops.SetWeights, step: Step) -> str:
         part = Code(f"net.{op.layer}" if op.scope == "layer" else "net")
-        return f"{part}.set_params({call('new_values', part, op.seed, **given(awkward=op.awkward))})"
+        return (
+            f"{part}.set_params({call('new_values', part, op.seed, **given(awkward=op.awkward))})"
+        )
 
     def assign(self, op: ops.Assign, step: Step) -> str:
         each = f"for name, value in new_values(net.{op.layer}, {op.seed}).items()"

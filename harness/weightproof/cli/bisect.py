@@ -1,22 +1,24 @@
 """`weightproof bisect`"""
 
 from contextlib import closing
-from pathlib import Path
 
 import click
 from packaging.version import InvalidVersion, Version
 
 from weightproof.cli import options
+from weightproof.cli.witnesses import open_subject
 from weightproof.environments.pins import overridden
 from weightproof.errors import BadInput, HarnessFault, Unavailable
-from weightproof.results import files
-from weightproof.results.records import Witness
+from weightproof.known.baseline import witness_at
+from weightproof.search.replay import replay
 from weightproof.upgrades import bisection
 from weightproof.upgrades.bisection import Release
 
+NO_WRITER = " It is about an upgrade, and without --from the current environment does the saving."
+
 
 @click.command("bisect")
-@click.argument("path", metavar="WITNESS", type=click.Path(path_type=Path))
+@click.argument("path", metavar="WITNESS")
 @click.option("--package", required=True, metavar="NAME", help="Such as keras or keras-nightly.")
 @click.option("--good", required=True, metavar="VERSION", help="A release where it passes.")
 @click.option("--bad", required=True, metavar="VERSION", help="A release where it fails.")
@@ -25,7 +27,7 @@ from weightproof.upgrades.bisection import Release
 @click.option("--job", metavar="FILE.py:NAME", help="For a witness of your own code.")
 @options.environment
 def command(
-    path: Path,
+    path: str,
     package: str,
     good: str,
     bad: str,
@@ -40,14 +42,14 @@ def command(
     With a good release that is newer than the bad one, that is the fix. Exit status: 0 found,
     3 if the ends do not behave as named, or releases that cannot run leave it open.
     """
-    witness, passing, failing = files.read(path, Witness), _version(good), _version(bad)
+    witness, passing, failing = witness_at(path), _version(good), _version(bad)
     releases = bisection.span(package, passing, failing)
 
     def fails(release: Release) -> bool | None:
+        chosen = overridden(pins, [release.pin])
         try:
-            subject = open_subject(witness, target, job, overridden(pins, [release.pin]), python, old)
-            with closing(subject):
-                verdict = bisection.reproduces(subject, witness)
+            with closing(open_subject(witness, target, job, chosen, python, old)) as subject:
+                verdict = replay(subject, witness, path).failure is not None
         except (BadInput, HarnessFault, Unavailable) as error:
             if release.version in (passing, failing):
                 raise
@@ -60,7 +62,8 @@ def command(
     for end in (releases[0], releases[-1]):
         if fails(end) != (end.version == failing):
             flag, found = ("--bad", "passes") if end.version == failing else ("--good", "fails")
-            raise Unavailable(f"The witness {found} on {end}, which was given as {flag}.")
+            hint = NO_WRITER if witness.subject == "upgrade" and not old else ""
+            raise Unavailable(f"The witness {found} on {end}, which was given as {flag}.{hint}")
     breaks = passing < failing
     change = bisection.first_change(
         releases, lambda release: None if (v := fails(release)) is None else v == breaks

@@ -8,18 +8,11 @@ import click
 from rich.console import Console
 from rich.text import Text
 
-from weightproof import environments
-from weightproof.adapters import registry
-from weightproof.errors import BadInput
-from weightproof.jobs.subject import JobSubject
+from weightproof.cli.witnesses import open_subject
 from weightproof.known.baseline import witness_at
 from weightproof.report import terminal
 from weightproof.report.wording import printable
-from weightproof.results.records import Witness
 from weightproof.search.replay import replay
-from weightproof.search.subject import Subject
-from weightproof.targets.target import Target
-from weightproof.upgrades.subject import open_for
 
 
 @click.command("replay")
@@ -36,7 +29,7 @@ def command(witness: str, **flags: Any) -> None:
     """
     stored = witness_at(witness)
     console = Console(highlight=False, soft_wrap=True)
-    with closing(_subject(stored, **flags)) as subject:
+    with closing(open_subject(stored, **flags)) as subject:
         result = replay(subject, stored, witness)
         versions = ", ".join(f"{name} {v}" for name, v in subject.start().versions.items())
         where = f"{subject.name} ({versions})"
@@ -49,27 +42,3 @@ def command(witness: str, **flags: Any) -> None:
         explanation = subject.explain(result.program, result.failure)
     console.print(terminal.explained(explanation, f"FAIL {result.failure.oracle}", [("on", where)]))
     sys.exit(1)
-
-
-def _subject(
-    witness: Witness,
-    target: str | None,
-    job: str | None,
-    pins: tuple[str, ...],
-    python: str | None,
-    writer: tuple[str, ...],
-) -> Subject[Any]:
-    if writer and witness.subject != "upgrade":
-        raise BadInput("--from is for the witness of an upgrade, and this one is not.")
-    if witness.subject == "job":
-        # A witness is data: only code that the user names is ever run.
-        if target or not job:
-            raise BadInput(f"This witness is about the job {witness.target!r}. Give --job only.")
-        return JobSubject(job, environments.resolve(pins, python, None))
-    if job:
-        raise BadInput(f"This witness is about the target {witness.target!r}, not about a job.")
-    adapter = registry.adapter(target or witness.target)
-    environment = environments.resolve(pins, python, adapter.name)
-    if witness.subject == "upgrade":
-        return open_for(witness, target, environment, writer)
-    return Target(adapter, environment)

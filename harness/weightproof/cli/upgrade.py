@@ -9,7 +9,8 @@ from weightproof import environments
 from weightproof.adapters import registry
 from weightproof.cli import options
 from weightproof.environments.pins import overridden
-from weightproof.errors import BadInput
+from weightproof.errors import BadInput, Unavailable
+from weightproof.gate.run import Gate
 from weightproof.gate.settings import Settings, load
 from weightproof.search.engine import Request
 from weightproof.targets.runner import Runner
@@ -26,7 +27,9 @@ PROGRAMS = 40
 @options.named("target", "vocabulary")
 @options.environment
 @options.searching
-def command(old: tuple[str, ...], new: tuple[str, ...], to_target: str | None, **flags: Any) -> None:
+def command(
+    old: tuple[str, ...], new: tuple[str, ...], to_target: str | None, **flags: Any
+) -> None:
     """Save in one environment, then load and continue in another.
 
     A side without a pin is the current environment. --with and --python apply to both.
@@ -37,7 +40,11 @@ def command(old: tuple[str, ...], new: tuple[str, ...], to_target: str | None, *
     if not (old or new or to_target):
         raise BadInput("Say what changes, with --from, --to or --to-target.")
     pairs = [(target, to_target or target) for target in dict.fromkeys(settings.targets)]
-    requests = [_request(*pair, old, new, settings) for pair in pairs]
+    try:
+        requests = [_request(*pair, old, new, settings) for pair in pairs]
+    except Unavailable as error:
+        Gate(settings).give_up(str(error))
+        raise
     sys.exit(options.search(requests, settings, PROGRAMS).results.exit_status)
 
 

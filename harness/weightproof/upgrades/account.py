@@ -1,4 +1,4 @@
-"""What an upgrade's finding says beyond an ordinary one: both sides, and the old release's files."""
+"""What an upgrade's finding says beyond an ordinary one: both sides, and the old files."""
 
 import base64
 import io

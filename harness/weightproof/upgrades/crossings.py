@@ -1,4 +1,4 @@
-"""The programs of an upgrade check: anything, then a save, a load in a new process, and training."""
+"""The programs of an upgrade check: any training, a save, a load in a new process, and more."""
 
 import random
 from collections.abc import Iterator, Sequence

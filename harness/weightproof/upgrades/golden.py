@@ -1,4 +1,4 @@
-"""Golden checkpoints: recordings kept on disk, so that checking an upgrade needs one environment."""
+"""Golden checkpoints: recordings on disk, so that checking an upgrade needs one environment."""
 
 import base64
 import io
@@ -21,7 +21,7 @@ from weightproof.search.subject import Edit, Failure
 from weightproof.targets.runner import Runner
 from weightproof.upgrades import crossings
 from weightproof.upgrades.recording import Recording, record
-from weightproof.upgrades.subject import Reader
+from weightproof.upgrades.subject import GOLDEN, Reader
 from weightproof.workers import wire
 
 FOLDER = Path("reports/golden")
@@ -46,7 +46,9 @@ def store(writer: Runner, folder: Path) -> Iterator[tuple[str, str]]:
         if error := recording.history.events[-1].error:
             yield name, error.headline
             continue
-        golden = Golden(versions=dict(writer.versions), program=program, recording=_packed(recording))
+        golden = Golden(
+            versions=dict(writer.versions), program=program, recording=_packed(recording)
+        )
         files.write(folder / writer.adapter.name / f"{name}.json", golden)
         yield name, ""
 
@@ -63,7 +65,7 @@ def request(reader: Runner, folder: Path, *, required: bool) -> Request:
 class GoldenCheckpoints(Reader):
     def __init__(self, reader: Runner, folder: Path) -> None:
         target = reader.adapter.name
-        super().__init__(f"{target} golden", reader)
+        super().__init__(target + GOLDEN, reader)
         self._stored = {p: files.read(p, Golden) for p in sorted((folder / target).glob("*.json"))}
         if not self._stored:
             raise BadInput(

@@ -6,21 +6,21 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 
-from weightproof import environments
-from weightproof.adapters import registry
 from weightproof.errors import BadInput, HarnessFault, Unavailable
 from weightproof.oracles.violation import Violation
 from weightproof.program import describe, words
 from weightproof.program.contract import Contract
 from weightproof.program.history import History
 from weightproof.program.operations import Program
-from weightproof.results.records import ORACLES, Explanation, Witness
+from weightproof.results.records import ORACLES, Explanation
 from weightproof.search.subject import Edit, Examination, Failure, Profile, Subject
 from weightproof.targets import explain, generator, script, simplify
 from weightproof.targets.runner import Runner, is_ours
 from weightproof.upgrades import account, crossings, judge
 from weightproof.upgrades.recording import Recording, around_load, record, resume
-from weightproof.workers.environment import Environment
+
+GOLDEN = " golden"
+"""After a target's name, it says that the writer is a folder of recordings."""
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,10 @@ class Reader(Subject[Program]):
     def start(self) -> Profile:
         written_by, pins = self.origin()
         versions = {f"from {package}": version for package, version in written_by.items()}
-        replay = [*(word for pin in pins for word in ("--from", pin)), *self.reader.environment.flags]
+        replay = [
+            *(word for pin in pins for word in ("--from", pin)),
+            *self.reader.environment.flags,
+        ]
         oracles = [oracle for oracle in ORACLES if oracle in judge.ORACLES]
         return Profile({**self.reader.versions, **versions}, oracles, replay)
 
@@ -65,18 +68,15 @@ class Reader(Subject[Program]):
         crossing = resume(self.reader, recording)
         alone = cache(lambda: record(self.reader, program).history)
         verdicts = judge.judge(crossing, recording.history, alone, self.reader.contract)
-        failures = []
+        failures: dict[tuple[str, str], Failure] = {}
         for oracle, violation in verdicts:
             if violation:
-                events = crossing.events[: violation.step + 1]
-                if (error := events[-1].error) and is_ours(error):
-                    raise HarnessFault(f"in {describe.sequence(program)}\n{error.traceback}")
-                features = words.features([event.step for event in events]) | {"upgrade"}
                 sighting = Sighting(violation, recording, crossing, alone())
-                failures.append(Failure(oracle, violation.component, features, sighting))
+                failures.setdefault((oracle, violation.component), _failure(oracle, sighting))
         done = {e.step.index: e.step.op.op for e in crossing.events if not e.error}
-        operations = Counter(name for index, name in done.items() if index is not None)
-        return Examination(failures, Counter(oracle for oracle, _ in verdicts), operations)
+        operations = Counter[str](name for index, name in done.items() if index is not None)
+        checks = Counter(oracle for oracle, _ in verdicts)
+        return Examination(list(failures.values()), checks, operations)
 
     def explain(self, program: Program, failure: Failure) -> Explanation:
         seen: Sighting = failure.violation
@@ -127,7 +127,7 @@ class Upgrade(Reader):
         seen: Sighting = failure.violation
         failing = seen.crossing.events[seen.violation.step].step.index
         contract = self._contract_for(program)
-        for edit in simplify.edits(program, failing):
+        for edit in simplify.edits(program, failing, contract):
             if edit.program != program and crossings.crosses(edit.program, contract):
                 yield edit
 
@@ -147,16 +147,20 @@ class Upgrade(Reader):
         return replace(contract, catalogue=self.writer.catalogue) if catalogued else contract
 
 
+def _failure(oracle: str, seen: Sighting) -> Failure:
+    events, component = seen.crossing.events[: seen.violation.step + 1], seen.violation.component
+    if (error := events[-1].error) and is_ours(error):
+        raise HarnessFault(f"in {describe.sequence(seen.recording.program)}\n{error.traceback}")
+    steps = [event.step for event in events]
+    features = words.features(steps) | {"upgrade"}
+    return Failure(oracle, component, features, seen, incidental=words.incidental(steps, component))
+
+
 def name_of(writer: str, reader: str) -> str:
     return writer if writer == reader else f"{writer} to {reader}"
 
 
-def open_for(
-    witness: Witness, target: str | None, reader: Environment, from_pins: Sequence[str]
-) -> Upgrade:
-    """The upgrade that a witness is about. `target` replaces the reading side's."""
-    writing, *rest = witness.target.split() or [""]
-    reading = target or (rest[1] if len(rest) == 2 else writing)
-    python = reader.flags[1] if reader.flags[:1] == ("--python",) else None
-    writer = Runner(registry.adapter(writing), environments.resolve(from_pins, python, writing))
-    return Upgrade(writer, Runner(registry.adapter(reading), reader))
+def sides_of(name: str) -> tuple[str, str]:
+    """The targets that wrote and read, from the name of an upgrade or of golden checkpoints."""
+    writer, _, reader = name.removesuffix(GOLDEN).partition(" to ")
+    return writer, reader or writer

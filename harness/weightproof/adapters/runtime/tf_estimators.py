@@ -16,15 +16,20 @@ def reset() -> None:
 
 
 def config(folder: str) -> Any:
-    quiet = {"save_summary_steps": None, "log_step_count_steps": None}
-    return tf.estimator.RunConfig(model_dir=tempfile.mkdtemp(dir=folder), **quiet)
+    """Without what is written only for TensorBoard, which takes a quarter of the time."""
+    return tf.estimator.RunConfig(
+        model_dir=tempfile.mkdtemp(dir=folder),
+        save_summary_steps=None,
+        log_step_count_steps=None,
+        checkpoint_save_graph_def=False,
+    )
 
 
-class InSession(tf.train.SessionRunHook):
+class BeforeSaving(tf.train.CheckpointSaverListener):
     def __init__(self, action: Callable[[Any], Any]) -> None:
         self.action = action
 
-    def after_create_session(self, session: Any, coord: Any) -> None:
+    def before_save(self, session: Any, step: int) -> None:
         self.action(session)
 
 
@@ -43,15 +48,18 @@ def train(estimator: Any, x: Any, y: Any) -> Any:
 
 
 def checkpoint_after(estimator: Any, action: Callable[[Any], Any]) -> None:
-    """Training on no data opens a session, runs the hooks and writes a checkpoint."""
+    """Training on no data opens a session, tells the listeners and writes a checkpoint."""
     nothing = np.zeros((8, 4), "float32"), np.zeros((8, estimator.outputs), "float32")
-    hooks = [InSession(action)]
-    estimator.train(lambda: tf.data.Dataset.from_tensors(nothing).take(0), hooks=hooks)
+    listeners = [BeforeSaving(action)]
+    estimator.train(
+        lambda: tf.data.Dataset.from_tensors(nothing).take(0), saving_listeners=listeners
+    )
 
 
 def state(estimator: Any) -> Dict[str, Any]:
-    names = estimator.get_variable_names()
-    return with_structure(by_name({n: np.array(estimator.get_variable_value(n)) for n in names}))
+    checkpoint = tf.train.load_checkpoint(estimator.latest_checkpoint())
+    names = sorted(checkpoint.get_variable_to_shape_map())
+    return with_structure(by_name({n: np.array(checkpoint.get_tensor(n)) for n in names}))
 
 
 def infer(estimator: Any, x: Any) -> Any:

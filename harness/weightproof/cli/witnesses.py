@@ -1,0 +1,43 @@
+"""From a witness and the flags of `replay` or `bisect` to the subject that can run it."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from weightproof import environments
+from weightproof.adapters import registry
+from weightproof.errors import BadInput
+from weightproof.jobs.subject import JobSubject
+from weightproof.results.records import Witness
+from weightproof.search.subject import Subject
+from weightproof.targets.runner import Runner
+from weightproof.targets.target import Target
+from weightproof.upgrades.subject import Upgrade, sides_of
+
+
+def open_subject(
+    witness: Witness,
+    target: str | None,
+    job: str | None,
+    pins: Sequence[str],
+    python: str | None,
+    writer: Sequence[str],
+) -> Subject[Any]:
+    """Of an upgrade, `target` and `pins` choose the side that loads, and `writer` the other."""
+    if writer and witness.subject != "upgrade":
+        raise BadInput("--from is for the witness of an upgrade, and this one is not.")
+    if witness.subject == "job":
+        # A witness is data: only code that the user names is ever run.
+        if target or not job:
+            raise BadInput(f"This witness is about the job {witness.target!r}. Give --job only.")
+        return JobSubject(job, environments.resolve(pins, python, None))
+    if job:
+        raise BadInput(f"This witness is about the target {witness.target!r}, not about a job.")
+    if witness.subject == "upgrade":
+        saving, loading = sides_of(witness.target)
+        return Upgrade(_runner(saving, writer, python), _runner(target or loading, pins, python))
+    adapter = registry.adapter(target or witness.target)
+    return Target(adapter, environments.resolve(pins, python, adapter.name))
+
+
+def _runner(target: str, pins: Sequence[str], python: str | None) -> Runner:
+    return Runner(registry.adapter(target), environments.resolve(pins, python, target))
