@@ -147,13 +147,37 @@ def features(steps: Sequence[Step]) -> frozenset[str]:
         found = (found - {"sgd.momentum"}) | {"optimizer.slots"}
     if any(layer.random or layer.kind == "dropout" for layer in model.layers):
         found = (found - {"layer=dropout"}) | {"layer.random"}
+    if model.precision == "mixed_float16":  # which brings loss scaling with it
+        found.add("optimizer.loss_scale")
     if optimizer.schedule:
         found = (found - {"schedule=exponential"}) | {"optimizer.schedule"}
+    found |= {f"option={key}" for part in _catalogued(steps) for key in part.options}
     if "copy" in found:
         found |= {"save", "load"}
     if "fit" in found:
         found.add("train")
     return frozenset(found)
+
+
+def incidental(steps: Sequence[Step], component: str) -> frozenset[str]:
+    """The features that even a reduced witness has only by accident.
+
+    Training is just one way to have something that a load can lose. A class is just one example if
+    what matters is an option of it, or that it is random or frozen.
+    """
+    found = {"train"} if steps[-1].source else set()
+    for part in _catalogued(steps):
+        traits = {"rng": part.random, "trainable": part.frozen} if isinstance(part, Layer) else {}
+        if part.options or traits.get(component):
+            found |= {w for role in spec.KINDS for w in _of_part(role, part)}
+        if traits.get(component):
+            found |= {f"option={key}" for key in part.options}
+    return frozenset(found)
+
+
+def _catalogued(steps: Sequence[Step]) -> list[Part]:
+    parts = ops.Program(model=steps[-1].after.model, optimizer=steps[0].before.optimizer).parts
+    return [part for part in parts if part.catalogued]
 
 
 def position(step: Step) -> str:

@@ -14,13 +14,18 @@ STEERING = 0.8
 
 
 def symptom_of(failure: Failure) -> Symptom:
-    needs = tuple(sorted(failure.features))
+    needs = tuple(sorted(failure.features - failure.incidental))
     return Symptom(oracle=failure.oracle, component=failure.component, needs=needs)
 
 
 def matches(symptom: Symptom, failure: Failure) -> bool:
     alike = (symptom.oracle, symptom.component) == (failure.oracle, failure.component)
     return alike and failure.features.issuperset(symptom.needs)
+
+
+def covers(general: Symptom, special: Symptom) -> bool:
+    alike = (general.oracle, general.component) == (special.oracle, special.component)
+    return alike and set(general.needs) < set(special.needs)
 
 
 @dataclass
@@ -46,6 +51,10 @@ class Entry:
 
     def shows_in(self, failure: Failure) -> bool:
         return any(matches(symptom, failure) for symptom in self.symptoms)
+
+    def absorb(self, other: "Entry") -> None:
+        self.variants += other.variants
+        self.occurrences += other.occurrences
 
     def finding(self, replay: str) -> Finding:
         return Finding(
@@ -90,11 +99,19 @@ class Ledger:
             return list(self._entries.values())
 
     def add(self, entry: Entry) -> Entry:
-        """A finding that is already there stays, unless it was only flaky."""
+        """A finding that is already there stays, unless it was only flaky.
+
+        New findings that are special cases of this one become part of it, as they would have if it
+        had been found first.
+        """
         with self._lock:
             there = self._entries.get(entry.id)
             if there is None or there.status == "flaky":
                 self._entries[entry.id] = entry
+            for other in list(self._entries.values()):
+                both_new = self._entries[entry.id].status == other.status == "new"
+                if both_new and covers(entry.witness.symptom, other.witness.symptom):
+                    self._entries[entry.id].absorb(self._entries.pop(other.id))
             return self._entries[entry.id]
 
     def next_to_replay(self) -> Entry | None:

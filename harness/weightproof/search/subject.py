@@ -34,6 +34,8 @@ class Failure:
     violation: Any
     """The subject's own account, which is handed back to it."""
     kind: Kind = "defect"
+    incidental: frozenset[str] = frozenset()
+    """The features that another failure need not have to count as the same."""
 
 
 @dataclass(frozen=True)

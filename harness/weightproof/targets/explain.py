@@ -38,11 +38,14 @@ def explain(program: Program, history: History, oracle: str, violation: Violatio
             texts = texts[0], description
         case Order(names=names):
             texts = "\n".join(n for n in event.state if n in names), "\n".join(names)
+    timeline, failing = list(map(describe.operation, program.operations)), event.step.index
+    if failing is None and event.step.number and not history.twins:  # the closing prediction
+        timeline, failing = [*timeline, "predict"], len(timeline)
     return Explanation(
         summary=violation.summary,
         setup=describe.setup(program),
-        timeline=tuple(map(describe.operation, program.operations)),
-        failing_step=event.step.index,
+        timeline=tuple(timeline),
+        failing_step=failing,
         got=texts[0],
         expected=texts[1],
         details=tuple(details),

@@ -5,8 +5,18 @@ from functools import partial
 from typing import TypeVar
 
 from weightproof.program import operations as ops
+from weightproof.program.contract import Contract
 from weightproof.program.operations import Program
-from weightproof.program.spec import Call, Data, Layer, ModelSpec, OptimizerSpec, Part, trains
+from weightproof.program.spec import (
+    Call,
+    Data,
+    Layer,
+    ModelSpec,
+    OptimizerSpec,
+    Part,
+    Wrapper,
+    trains,
+)
 from weightproof.search.subject import Edit
 
 T = TypeVar("T")
@@ -21,13 +31,14 @@ PLAIN_ALGORITHMS = (
     Part(kind="adam"),
 )
 PLAIN_LAYERS = ("dense", "dropout", "batch_norm")
+PLAIN_WRAPPERS = ("sequential", "list")
 
 
-def edits(program: Program, failing: int | None) -> Iterator[Edit[Program]]:
+def edits(program: Program, failing: int | None, contract: Contract) -> Iterator[Edit[Program]]:
     """`failing` is the index of the operation that failed, if one did."""
     for changes, substitutes in [
         (_removals(program, failing), False),
-        (_substitutions(program), True),
+        (_substitutions(program, contract), True),
     ]:
         for label, make in changes:
             try:
@@ -61,10 +72,13 @@ def _removals(program: Program, failing: int | None) -> Iterator[Change[Program]
     yield "the mode", partial(program.but, model=program.model.but(mode="default"))
 
 
-def _substitutions(program: Program) -> Iterator[Change[Program]]:
+def _substitutions(program: Program, contract: Contract) -> Iterator[Change[Program]]:
     operations, optimizer = program.operations, program.optimizer
+    for i in range(len(operations) - 1, 1, -1):
+        rest = [ops.Train(), *operations[i:]]
+        yield f"training for {operations[:i]}", partial(program.but, operations=rest)
     for i, op in enumerate(operations):
-        for plainer in _stand_ins(op):
+        for plainer in _stand_ins(op, [None, *(route.name for route in contract.routes[1:2])]):
             changed = [*operations[:i], *plainer, *operations[i + 1 :]]
             yield f"{op!r} as {plainer}", partial(program.but, operations=changed)
         later = operations[i + 1] if i + 1 < len(operations) else None
@@ -74,6 +88,12 @@ def _substitutions(program: Program) -> Iterator[Change[Program]]:
     if optimizer.algorithm.kind == "sgd" and optimizer != OptimizerSpec():
         with_slots = OptimizerSpec(algorithm=PLAIN_ALGORITHMS[1])
         yield "just slots", partial(program.but, optimizer=with_slots)
+    if optimizer.ema or optimizer.accumulation > 1:
+        slots = optimizer.but(algorithm=PLAIN_ALGORITHMS[1], ema=False, overwrite=0, accumulation=1)
+        yield "slots instead", partial(program.but, optimizer=slots)
+    if program.model.precision == "mixed_float16":
+        model, scaled = program.model.but(precision="float32"), optimizer.but(loss_scale=True)
+        yield "just scaling", partial(program.but, model=model, optimizer=scaled)
     for algorithm in _before(optimizer.algorithm, PLAIN_ALGORITHMS):
         yield repr(algorithm), partial(program.but, optimizer=optimizer.but(algorithm=algorithm))
     if optimizer.schedule:
@@ -83,6 +103,14 @@ def _substitutions(program: Program) -> Iterator[Change[Program]]:
         for kind in _before(layer.kind, PLAIN_LAYERS):
             make = partial(_of_kind, program.model, layer, kind)
             yield f"{layer.name} as {kind}", partial(_with_model, program, make)
+        if layer.catalogued or layer.kind == "conv":  # These sit in a sub-model that reshapes.
+            make = partial(_of_kind, program.model, layer, "dense", "functional")
+            yield f"{layer.name} as a sub-model", partial(_with_model, program, make)
+        for i, wrapper in enumerate(layer.wrappers):
+            for plain_wrapper in _before(wrapper, PLAIN_WRAPPERS):
+                wrappers = [*layer.wrappers[:i], plain_wrapper, *layer.wrappers[i + 1 :]]
+                make = partial(program.model.with_layer, layer.but(wrappers=wrappers))
+                yield f"{layer.name} {i} in {plain_wrapper}", partial(_with_model, program, make)
     if program.model.style == "subclass":
         functional = partial(program.model.but, style="functional")
         yield "functional", partial(_with_model, program, functional)
@@ -92,10 +120,10 @@ def _before(item: T, ladder: Sequence[T]) -> Sequence[T]:
     return ladder[: ladder.index(item)] if item in ladder else ladder
 
 
-def _stand_ins(op: ops.Operation) -> list[list[ops.Operation]]:
+def _stand_ins(op: ops.Operation, plain_routes: Sequence[str | None]) -> list[list[ops.Operation]]:
     match op:
-        case ops.Save(route=str()):
-            return [[ops.Save()]]
+        case ops.Save():
+            return [[ops.Save(route=route)] for route in _before(op.route, plain_routes)]
         case ops.Copy():
             return [[ops.Save(), ops.Load()]]
         case ops.Fit():
@@ -176,8 +204,9 @@ def _unwrapped(layer: Layer) -> Iterator[Change[Layer]]:
         yield f"wrapper {i}", partial(layer.but, wrappers=others)
 
 
-def _of_kind(model: ModelSpec, layer: Layer, kind: str) -> ModelSpec:
-    plain = Layer(name=layer.name, kind=kind, frozen=layer.frozen, wrappers=layer.wrappers)
+def _of_kind(model: ModelSpec, layer: Layer, kind: str, *inside: Wrapper) -> ModelSpec:
+    wrappers = (*inside, *layer.wrappers)
+    plain = Layer(name=layer.name, kind=kind, frozen=layer.frozen, wrappers=wrappers)
     layers, calls = [plain if other is layer else other for other in model.layers], model.calls
     if not any(map(trains, layers)):
         spare = next(f"l{i}" for i in range(10) if not model.layer(f"l{i}"))

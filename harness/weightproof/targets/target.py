@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from weightproof import oracles
 from weightproof.adapters.adapter import Adapter
 from weightproof.errors import BadInput, HarnessFault
-from weightproof.oracles import expectations, no_crash, resume
+from weightproof.oracles import expectations, no_crash, resume, training_step
 from weightproof.oracles.violation import Violation, by_component
 from weightproof.program import describe, words
 from weightproof.program import operations as ops
@@ -36,10 +36,13 @@ class Sighting:
 
     @property
     def optimizer_lost_by(self) -> str | None:
-        """A route that loses an optimizer loses slots, averages and counters, yet is one bug."""
+        """Whatever loses an optimizer loses slots, averages and counters, yet is one bug."""
         step = self.history.events[self.violation.step].step
-        lost = step.source and self.violation.component in OPTIMIZER_COMPONENTS
-        return step.source.route.name if step.source and lost else None
+        if self.violation.component not in OPTIMIZER_COMPONENTS:
+            return None
+        if step.source:
+            return step.source.route.name
+        return step.op.op if isinstance(step.op, ops.SetWeights) else None
 
 
 class Target(Subject[Program]):
@@ -146,15 +149,19 @@ class Target(Subject[Program]):
 
     def _failure(self, history: History, oracle: str, violation: Violation) -> Failure:
         events = history.events[: violation.step + 1]
-        features = words.features([event.step for event in events])
+        steps = [event.step for event in events]
+        features = words.features(steps)
         warned = bool(events[-1].warnings) and oracle != no_crash.NAME
         documented = not features.isdisjoint(self.runner.contract.hazards)
-        kind = (
-            "hazard"
-            if warned or (documented and oracle in ("reassignment", "structure"))
-            else "defect"
+        foretold = warned or (documented and oracle in ("reassignment", "structure"))
+        return Failure(
+            oracle,
+            violation.component,
+            features,
+            Sighting(violation, history),
+            "hazard" if foretold else "defect",
+            words.incidental(steps, violation.component),
         )
-        return Failure(oracle, violation.component, features, Sighting(violation, history), kind)  # type: ignore[arg-type]
 
     def features(self, program: Program) -> frozenset[str]:
         steps = plan(program, self.runner.contract)
@@ -163,6 +170,9 @@ class Target(Subject[Program]):
     def same_failure(self, original: Failure, other: Failure) -> bool:
         if original.oracle == other.oracle == resume.NAME:
             return True  # Where a difference ends up depends on how much training follows it.
+        roundabout = original.oracle == resume.NAME or original.component == "training"
+        if roundabout and other.oracle == training_step.NAME:
+            return True  # The step itself is wrong, which explains the twin or the rebinding.
         route = original.violation.optimizer_lost_by
         by_one_route = route is not None and route == other.violation.optimizer_lost_by
         return by_one_route or super().same_failure(original, other)
@@ -171,7 +181,7 @@ class Target(Subject[Program]):
         sighting: Sighting = failure.violation
         contract = self._contract(catalogued=any(part.catalogued for part in program.parts))
         failing = sighting.history.events[sighting.violation.step].step.index
-        for edit in simplify.edits(program, failing):
+        for edit in simplify.edits(program, failing, contract):
             pruned = without_skipped(edit.program, contract)
             if pruned != program and not words.unsupported(pruned, contract):
                 yield replace(edit, program=pruned)
