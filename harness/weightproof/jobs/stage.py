@@ -1,6 +1,7 @@
 """The interpreters that a job runs in, seen from the controller."""
 
 import contextlib
+import os
 import shutil
 import sys
 from collections.abc import Sequence
@@ -157,7 +158,10 @@ class Stage:
     def _hire(self, hash_seed: int) -> Worker:
         # Never forked: importing the user's module may start threads or touch a GPU.
         variables = {**self._environment.variables, "PYTHONHASHSEED": str(hash_seed)}
-        return Worker(replace(self._environment, variables=variables), self._prelude, fork=False)
+        # On a busy machine, OpenMP threads that spin as they wait cost more than a small job does.
+        patient = {"OMP_WAIT_POLICY": os.environ.get("OMP_WAIT_POLICY", "PASSIVE")}
+        environment = replace(self._environment, variables=variables)
+        return Worker(environment, self._prelude, patient, fork=False)
 
     def _worker(self, hash_seed: int) -> Worker:
         if hash_seed not in self._workers:

@@ -30,6 +30,9 @@ def phrase(difference: Difference, peers: Sequence[Difference] = (), verb: str =
         return "the loop has ended too early" if got else "the loop goes on past its end"
     if path.startswith("memory(") and not got and expected:
         return f"{path[7:-1]} no longer shares its memory with {expected.value}"
+    optimizer, updates, parameter = path.partition(".updates[")
+    if updates and not got:
+        return f"{optimizer} no longer updates {parameter[:-1]}"
     if got is None:
         return f"{path} is missing"
     if expected is None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 import hashlib
 import sys
+from functools import cache, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from numpy.typing import NDArray
 
 SAMPLE = 32
 LONGEST_TEXT = 60
+_SCALARS = (type(None), bool, int, float, complex, str, bytes, np.generic)
 
 
 class Fingerprint(NamedTuple):
@@ -22,14 +24,18 @@ class Fingerprint(NamedTuple):
 
 def is_a(value: object, module: str, *names: str) -> bool:
     """`isinstance`, for classes of a package that may never have been imported."""
-    home = sys.modules.get(module)
-    return home is not None and any(isinstance(value, getattr(home, n, ())) for n in names)
+    return sys.modules.get(module) is not None and isinstance(value, _classes(module, names))
+
+
+@cache
+def _classes(module: str, names: tuple[str, ...]) -> tuple[Any, ...]:
+    """A name may be dotted, since `tf.train` and its like are attributes and not modules."""
+    home = sys.modules[module]
+    return tuple(reduce(lambda at, n: getattr(at, n, ()), name.split("."), home) for name in names)
 
 
 def is_scalar(value: object) -> bool:
-    return value is None or isinstance(
-        value, bool | int | float | complex | str | bytes | np.generic
-    )
+    return isinstance(value, _SCALARS)
 
 
 def is_array(value: object) -> bool:

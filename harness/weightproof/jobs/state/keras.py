@@ -37,18 +37,18 @@ def read(walk: Walk, value: Any, place: Place) -> bool:
         walk.describe(place, "callback", value)
         kept = {name: getattr(value, name) for name in _CALLBACK_STATE if name in vars(value)}
         plain.visit_attributes(walk, value, place.owning("training"), kept)
-    elif _is(value, "random", "SeedGenerator") or is_a(value, "tensorflow.random", "Generator"):
+    elif _is(value, "random", "SeedGenerator") or is_a(value, "tensorflow", "random.Generator"):
         generator(walk, value, place.owning("random"))
     elif _is_variable(value):
         place = place if place.role == "other" else place._replace(role="training")
         walk.later(place, lambda: _variable(walk, value, place))
-    elif is_a(value, "tensorflow", "Module") or is_a(value, "tensorflow.train", "Checkpoint"):
+    elif is_a(value, "tensorflow", "Module") or is_a(value, "tensorflow", "train.Checkpoint"):
         walk.describe(place, "", value)
         _tracked(walk, value, place if place.top else place.owning(place.role))
-    elif is_a(value, "tensorflow.train", "ExponentialMovingAverage"):
+    elif is_a(value, "tensorflow", "train.ExponentialMovingAverage"):
         walk.describe(place, "moving average (EMA)", value)
         walk.later(place, lambda: _averages(walk, value, place.owning("training")), last=True)
-    elif is_a(value, "tensorflow.data", "Iterator"):
+    elif is_a(value, "tensorflow", "data.Iterator"):
         walk.unread[place.path] = "the position of a tf.data iterator cannot be read"
     elif _is_machinery(value):
         public = {k: v for k, v in plain.attributes(value).items() if not k.startswith("_")}

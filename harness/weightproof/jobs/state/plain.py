@@ -204,11 +204,17 @@ def _object(walk: Walk, value: Any, place: Place) -> bool:
     if declares:
         walk.describe(place, "", value)
         place = place.owning("array")
-        _state_dict(walk, value, place.owning("training"), members)
+        declared = _state_dict(walk, value, place, members)
+        if library:
+            members = {name: member for name, member in members.items() if not name.startswith("_")}
+        # Where both have a name, the attribute is read, but on the authority of the state_dict.
+        names = declared.keys() & members.keys() if isinstance(declared, Mapping) else ()
+        vouched = {name: members.pop(name) for name in names}
+        visit_attributes(walk, value, place.owning("training"), vouched)
+        if declared is not None:
+            walk.visit(declared, place.owning("training"))
     elif library and callable(value) and not place.top:
         return True  # A compiled function or a transform, whose insides are caches.
-    if library and declares:
-        members = {name: member for name, member in members.items() if not name.startswith("_")}
     visit_attributes(walk, value, place._replace(role="other") if library else place, members)
     return declares or bool(members) or hasattr(value, "__dict__")
 
@@ -224,18 +230,18 @@ def _has_state_dict(value: object) -> bool:
     return callable(getattr(type(value), "state_dict", None))
 
 
-def _state_dict(walk: Walk, value: Any, place: Place, members: Mapping[str, Any]) -> None:
+def _state_dict(walk: Walk, value: Any, place: Place, members: Mapping[str, Any]) -> Any:
     try:
         declared = value.state_dict()
     except Exception as error:  # Its attributes may still tell.
         walk.unread[place.path] = f"its state_dict() raised {type(error).__name__}"
-        return
+        return None
     if isinstance(declared, Mapping) and any(map(_has_state_dict, members.values())):
         # What it passes on from a model or an optimizer is better read there, with names.
-        declared = {
+        return {
             key: item
             for key, item in declared.items()
             for member in (members[name] for name in (key, f"_{key}") if name in members)
             if not _has_state_dict(member)
         }
-    walk.visit(declared, place)
+    return declared
