@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
 
-.PHONY: check test nightly history lint
+.PHONY: check test slow nightly history replays installs lint
 
 check: $(READY)  ## Search every installed framework, and write reports/latest.
 	$(BIN)/weightproof run $(FLAGS)
@@ -12,17 +12,27 @@ test: $(READY)  ## The harness's own tests, then the properties.
 	$(BIN)/pytest -n 2 --dist loadfile harness/tests
 	$(BIN)/pytest properties/
 
+slow: $(READY)  ## The tests that take too long, or install too much, for every commit.
+	$(BIN)/python -m pip install --quiet -r requirements/tested.txt -r requirements/jobs.txt
+	$(BIN)/pytest -m nightly
+
 nightly: $(READY)  ## Fresh seeds, a time budget and the canary.
 	$(BIN)/weightproof run --profile nightly $(FLAGS)
 
 history: $(READY)  ## Real bugs on real old releases.
 	$(BIN)/pytest -m history
 
+replays: $(READY)  ## The quick part of that: stored witnesses on their releases.
+	$(BIN)/pytest -m history -k replay properties/history
+
+installs: $(READY)  ## The wheel and the git URL, each in a new environment.
+	$(BIN)/pytest -m 'installs and not nightly' harness/tests/shipping
+
 lint: $(READY)
 	$(BIN)/ruff check harness properties
 	$(BIN)/ruff format --check harness properties
 	$(BIN)/mypy
-	$(BIN)/lint-imports
+	$(BIN)/lint-imports --no-logo
 
 $(READY): pyproject.toml requirements/tested.txt
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv

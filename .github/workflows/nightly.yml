@@ -102,3 +102,20 @@ jobs:
         uses: ./.github/actions/publish
         with:
           name: report-${{ matrix.build }}
+
+  tests:
+    strategy:
+      fail-fast: false
+      matrix:
+        suite: [history, slow]
+    runs-on: ubuntu-latest
+    timeout-minutes: 180
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+      # It supplies the old interpreters that the old releases need.
+      - if: matrix.suite == 'history'
+        uses: mamba-org/setup-micromamba@v2
+      - run: make ${{ matrix.suite }}
