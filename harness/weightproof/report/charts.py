@@ -57,7 +57,7 @@ def trend(title: str, days: Sequence[str], values: Sequence[int], colour: str) -
     chart.set_x_scale(
         leather.Ordinal([str(i) for i in range(min(0, len(runs) - PLACES), len(runs))])
     )
-    ends = [runs[0], runs[-1]] if len(runs) > 2 else [runs[-1]]
+    ends = [runs[0], runs[-1]] if len(runs) > 3 and days[0] != days[-1] else [runs[-1]]
     chart.add_x_axis(ticks=ends, tick_formatter=_labels(lambda run: days[int(run)]))
     chart.add_y_scale(0, 1)
     chart.add_y_axis(ticks=[0, 1], tick_formatter=_labels(lambda y: f"{y * top:,}"))
