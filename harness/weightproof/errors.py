@@ -23,6 +23,6 @@ class HarnessFault(Exception):
 def unknown(what: str, name: str, choices: Iterable[str]) -> BadInput:
     """The error for a misspelt name, with the nearest valid one."""
     names = list(choices)
-    near = get_close_matches(name, names, n=1)
+    near = get_close_matches(name.strip().lower(), names, n=1)
     hint = f"Did you mean {near[0]!r}?" if near else f"Choose from: {', '.join(names) or 'none'}."
     return BadInput(f"Unknown {what} {name!r}. {hint}")

@@ -15,7 +15,7 @@ from weightproof.program.operations import Program
 from weightproof.report.views import VIEWS
 from weightproof.results import files, folder
 from weightproof.results.folder import Outcome
-from weightproof.results.records import Results, Witness
+from weightproof.results.records import ORACLES, Results, Symptom, Witness
 
 SAMPLES = Path(__file__).with_name("format-1")
 STORED = {
@@ -102,3 +102,33 @@ def test_edited_results_are_refused_or_shown_but_never_crash_a_view(data):
     else:
         shown = [view.render(Outcome(results), Path("run")) for view in VIEWS.values()]
     assert all(text.encode() for text in shown)
+
+
+TEXT = st.text(st.characters() | st.sampled_from('\udc80\r\n\0\\"\ufeff\u2028'), max_size=8)
+SYMPTOMS = st.builds(Symptom, oracle=st.sampled_from(ORACLES), component=TEXT, needs=st.lists(TEXT))
+DATA = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False, allow_infinity=False),
+    lambda inner: st.lists(inner | TEXT) | st.dictionaries(st.text(), inner | TEXT),
+    max_leaves=5,
+)
+WITNESSES = st.builds(
+    Witness, target=TEXT, symptom=SYMPTOMS, program=st.fixed_dictionaries({"operations": DATA})
+)
+
+
+@settings(derandomize=True, deadline=None, max_examples=60)
+@given(st.builds(Known, id=st.just("0123abcd"), summary=TEXT, reason=TEXT, witness=WITNESSES))
+def test_whatever_is_stored_is_read_back_the_same(tmp_path_factory, known):
+    path = baseline.save(known, tmp_path_factory.getbasetemp() / "round trip")
+    assert files.read(path, Known) == known
+    assert baseline.witness_at(str(path)) == known.witness
+
+
+@each_format
+@settings(derandomize=True, deadline=None, max_examples=30)
+@given(share=st.floats(0, 0.999))
+def test_a_file_that_is_cut_short_is_refused(sample, kind, tmp_path_factory, share):
+    content, path = sample.read_bytes().rstrip(), tmp_path_factory.getbasetemp() / "cut.json"
+    path.write_bytes(content[: int(len(content) * share)])
+    with pytest.raises(BadInput, match=r"cut\.json is not a valid"):
+        files.read(path, kind)

@@ -3,8 +3,6 @@
 import errno
 import itertools
 import os
-import signal
-import subprocess
 from pathlib import Path
 
 import pytest
@@ -14,19 +12,6 @@ from weightproof.gate import output
 from weightproof.results import folder
 
 OUT = Path("reports/latest")
-
-ENDLESS = """
-import signal, sys
-from toy import toy_request
-from weightproof.cli import options
-from weightproof.gate.settings import load
-
-signal.signal(signal.SIGINT, signal.default_int_handler)
-signal.signal(signal.SIGTERM, signal.default_int_handler)
-
-outcome = options.search([toy_request("load")], load({"budget": "10m"}))
-sys.exit(outcome.results.exit_status)
-"""
 
 
 def names(root):
@@ -116,20 +101,3 @@ def test_a_full_disk_leaves_the_earlier_run_and_is_not_green(
     results = gate(toy("save"), history="reports/history")
     assert results.exit_status == 1, "the finding is still told, on the terminal"
     assert snapshot("reports") == before
-
-
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
-def test_a_stopped_run_leaves_its_findings_and_is_not_green(toy_module, stop):
-    python, environment = toy_module
-    with subprocess.Popen(
-        [*python, "-c", ENDLESS], env=environment, stderr=subprocess.PIPE, text=True
-    ) as run:
-        assert any("load is broken" in line for line in run.stderr)
-        run.send_signal(stop)
-    assert run.returncode == (-stop if stop == signal.SIGKILL else 1)
-    outcome = folder.load(OUT)
-    assert [finding.status for finding in outcome.results.findings] == ["new"]
-    assert outcome.evidence.keys() == {outcome.results.findings[0].id}
-    assert "interrupted" in outcome.results.errors[0]
-    assert "interrupted" in (OUT / "index.html").read_text()
-    assert len(names(OUT)) == 6

@@ -1,9 +1,7 @@
 """`weightproof run` and `pytest properties/` with real workers, on the reference target."""
 
 import json
-import os
 import shutil
-import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -63,28 +61,3 @@ def test_bad_usage_is_named_and_writes_nothing(cli, flags, message):
 def test_a_budget_too_small_to_check_anything_is_not_green(cli):
     finished = cli("run", "--target", "reference", "--budget", "0.001")
     assert (finished.exit_code, "Nothing was checked" in finished.output) == (3, True)
-
-
-def test_sigterm_leaves_a_partial_report_and_no_worker_or_temporary_file(tmp_path):
-    scratch = tmp_path / "scratch"
-    scratch.mkdir()
-    command = [
-        sys.executable,
-        "-m",
-        "weightproof",
-        "run",
-        "--target",
-        "reference",
-        "--budget",
-        "10m",
-    ]
-    with subprocess.Popen(command, env=os.environ | {"TMPDIR": str(scratch)}) as run:
-        while not any(scratch.glob("weightproof-*")):  # A worker's folder: the search is on.
-            with pytest.raises(subprocess.TimeoutExpired):
-                run.wait(0.1)
-        run.send_signal(signal.SIGTERM)
-    assert run.returncode == 3
-    assert "interrupted" in folder.load_results(OUT).errors[0]
-    assert list(scratch.iterdir()) == []
-    processes = subprocess.run(["ps", "-ww", "-eo", "args"], capture_output=True, text=True).stdout
-    assert str(scratch) not in processes

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from weightproof.known import baseline
 from weightproof.results import folder
 
 CLEAN = "keras==3.9.2"
@@ -12,7 +13,9 @@ MENDED = "keras-nightly==3.10.0.dev2025050603"
 
 
 @pytest.mark.history
-def test_clean_broken_mended(cli):
+def test_clean_broken_mended(cli, monkeypatch, tmp_path):
+    monkeypatch.setattr(baseline, "SHIPPED", tmp_path)  # They are about today's releases.
+
     def night(pin):
         finished = cli(
             *("run", "--profile", "nightly", "--target", "keras-torch", "--with", pin),

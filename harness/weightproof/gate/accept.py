@@ -24,7 +24,7 @@ def accepted(ids: Sequence[str], reason: str, out: Path) -> list[Known]:
             reason=reason.strip(),
             accepted=datetime.now(UTC),
             fixed=finding.status == "fixed",
-            witness=folder.load_evidence(out, id).witness,
+            witness=folder.load_witness(out, id),
         )
         for id, finding in chosen.items()
     ]

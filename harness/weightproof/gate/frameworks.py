@@ -1,7 +1,14 @@
 """The built-in targets that the settings ask for."""
 
+from pathlib import Path
+
 from weightproof import environments, targets
+from weightproof.adapters import registry
+from weightproof.errors import BadInput, unknown
 from weightproof.gate.settings import Settings
+from weightproof.known import baseline
+from weightproof.program.operations import Program
+from weightproof.results import files
 from weightproof.search.engine import Request
 from weightproof.workers.environment import Environment
 
@@ -15,8 +22,24 @@ def names(settings: Settings) -> list[str]:
 
 
 def requests(settings: Settings) -> list[Request]:
+    if not settings.no_baseline:
+        _vet(settings.baseline)
     return targets.requests(
         settings.targets,
         lambda name: environments.resolve(settings.pins, settings.python, name),
         settings.vocabulary,
     )
+
+
+def _vet(folder: Path) -> None:
+    """The search passes over a stored finding that it cannot run, so a slip has to stop it here."""
+    offered = registry.names()
+    for known in baseline.load(folder):
+        witness, source = known.witness, f"Finding {known.id} in {folder}"
+        if witness.subject != "target":
+            continue
+        if witness.target in offered:
+            files.validate(witness.program, Program, f"{source} has a bad program")
+        # Another name may be an adapter that is not installed here. The id tells that from a slip.
+        elif meant := [name for name in offered if witness.symptom.id_on(name) == known.id]:
+            raise BadInput(f"{source}: {unknown('target', witness.target, meant)}")

@@ -1,8 +1,10 @@
 """The searches of one pytest session, which its xdist workers share through a folder."""
 
 import hashlib
-from collections.abc import Callable, Sequence
-from contextlib import nullcontext
+import signal
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from datetime import datetime
 from pathlib import Path
 
@@ -86,7 +88,7 @@ class Session:
             self._gate.save_progress(self._folded(so_far))
 
         progress = Progress(requests, self.settings, programs) if live else nullcontext()
-        with output.claim(self.settings.out) as notices, progress as observer:
+        with output.claim(self.settings.out) as notices, progress as observer, _terminable():
             return self._gate.search(requests, programs, observer, save).noting(*notices)
 
     def _folded(self, *unfinished: Outcome) -> Outcome:
@@ -97,3 +99,17 @@ class Session:
             seconds=round(sum(part.results.seconds for part in parts), 1),
             shard=self.settings.shard,
         )
+
+
+@contextmanager
+def _terminable() -> Iterator[None]:
+    """SIGTERM, which CI sends at a timeout, would end pytest with no report. Make it a Ctrl-C."""
+    in_charge = threading.current_thread() is threading.main_thread()
+    if not in_charge or signal.getsignal(signal.SIGTERM) != signal.SIG_DFL:
+        yield
+        return
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)

@@ -58,9 +58,13 @@ def load_results(folder: Path) -> Results:
     return files.read(folder / "results.json", Results)
 
 
-def load_evidence(folder: Path, id: str) -> Evidence:
+def load_witness(folder: Path, id: str) -> Witness:
     """Found by id, so that a path in somebody's results cannot lead out of their folder."""
-    witness = files.read(folder / "findings" / f"{id}.json", Witness)
+    return files.read(folder / "findings" / f"{id}.json", Witness)
+
+
+def load_evidence(folder: Path, id: str) -> Evidence:
+    witness = load_witness(folder, id)
     script = folder / "findings" / f"{id}.py"
     try:
         return Evidence(witness, script.read_text(encoding="utf-8-sig", errors="replace"))

@@ -8,6 +8,8 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, AwareDatetime, BaseModel, ConfigDict, Field, JsonValue
 
+from weightproof.errors import unknown
+
 FORMAT = 1
 
 ORACLES = (
@@ -21,6 +23,14 @@ ORACLES = (
     "isolation",
     "no-crash",
 )
+
+
+def _oracle(name: str) -> str:
+    """A witness that names no real oracle would never reproduce, and so pass for fixed."""
+    if name not in ORACLES:
+        raise ValueError(str(unknown("oracle", name, ORACLES)))
+    return name
+
 
 Id = Annotated[str, Field(pattern=r"^[0-9a-f]{8}$")]
 Status = Literal["new", "regressed", "known", "fixed", "flaky"]
@@ -39,7 +49,7 @@ class Record(BaseModel):
 class Symptom(Record):
     """What a finding matches: a violation of this kind, in a program with all these features."""
 
-    oracle: str
+    oracle: Annotated[str, AfterValidator(_oracle)]
     component: str
     needs: tuple[str, ...] = ()
 

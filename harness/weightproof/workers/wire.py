@@ -45,9 +45,18 @@ def decode(read: Callable[[int], bytes]) -> Any:
             return value
         dtype, shape, size = value["__array__"]
         data, blob = blob[:size], blob[size:]
-        return np.frombuffer(data, dtype).reshape(shape)
+        return np.frombuffer(data, _dtype(dtype)).reshape(shape)
 
     try:
         return json.loads(text.decode(), object_hook=restore)
     except (ValueError, TypeError) as error:
         raise EOFError(f"The frame is damaged: {error}") from error
+
+
+def _dtype(name: str) -> Any:
+    try:
+        return np.dtype(name)
+    except TypeError:
+        import ml_dtypes  # noqa: F401  (teaches NumPy bfloat16, which takes most of a second)
+
+        return np.dtype(name)

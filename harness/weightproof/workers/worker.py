@@ -14,8 +14,6 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-import ml_dtypes  # noqa: F401  (teaches NumPy the bfloat16 that workers send)
-
 from weightproof.errors import NotInstalled, Unavailable
 from weightproof.program.history import Error
 from weightproof.workers import wire

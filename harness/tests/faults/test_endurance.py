@@ -1,0 +1,78 @@
+"""A long run keeps to its budget and does not grow. Here time is simulated, and objects counted."""
+
+import gc
+import time
+from functools import partial
+
+import pytest
+
+from weightproof.adapters.reference import Reference
+from weightproof.program.operations import Program, SetWeights, Train
+from weightproof.search import engine, lane
+from weightproof.search.engine import Effort, Observer, Request, Search
+from weightproof.targets.target import Target
+from weightproof.workers.environment import Environment
+
+BUDGET = 600
+
+
+@pytest.fixture
+def search(monkeypatch):
+    """Searches targets on which each execution of `program` takes `cost` seconds."""
+
+    class Clock:
+        now = time.monotonic()
+
+        def monotonic(self):
+            return self.now
+
+    clock = Clock()
+    for module in (engine, lane):
+        monkeypatch.setattr(module, "time", clock)
+
+    def run(adapters, program, cost):
+        class Slow(Target):
+            def programs(self, seed):
+                return iter(lambda: program, None)
+
+            def _examine(self, program, *, twins):
+                clock.now += cost
+                return super()._examine(program, twins=twins)
+
+        requests = [Request(a.name, partial(Slow, a, Environment())) for a in adapters]
+        return Search(requests, Effort(budget=BUDGET, jobs=1)).run().results
+
+    return run
+
+
+def test_the_budget_is_kept_and_shared_fairly(search):
+    adapters = [Reference(name=name) for name in "abc"]
+    results = search(adapters, Program(operations=[Train()]), cost=13)
+    assert BUDGET <= results.seconds <= BUDGET * 1.1
+    programs = [target.programs for target in results.targets]
+    assert max(programs) - min(programs) <= 1
+
+
+def test_a_reduction_stops_at_its_allowance_and_its_finding_is_kept(search):
+    cost = 200
+    program = Program(operations=[*(SetWeights(seed=seed) for seed in range(40)), Train(seed=5)])
+    results = search([Reference("OnePercentTooFar")], program, cost)
+    under_way, confirmation = cost, cost
+    assert results.seconds <= BUDGET + lane.REDUCTION_ALLOWANCE + under_way + confirmation
+    (finding,) = results.failures
+    assert len(finding.timeline) > 1, "it was cut short"
+
+
+def test_the_controller_keeps_nothing_of_the_programs_that_it_has_judged():
+    alive = {}
+
+    class Census(Observer):
+        def program(self, name, programs):
+            if programs in (20, 60):
+                gc.collect()
+                kinds = (type(thing).__module__ for thing in gc.get_objects())
+                alive[programs] = sum(str(kind).startswith("weightproof.") for kind in kinds)
+
+    request = Request("reference", partial(Target, Reference(), Environment()))
+    Search([request], Effort(programs=60, jobs=1), observer=Census()).run()
+    assert alive[60] < 1.5 * alive[20]
