@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cache
 
@@ -78,6 +79,11 @@ class Reader(Subject[Program]):
         checks = Counter(oracle for oracle, _ in verdicts)
         return Examination(list(failures.values()), checks, operations)
 
+    def same_failure(self, original: Failure, other: Failure) -> bool:
+        """A witness that shows whose values went where is worth an operation more."""
+        less_telling = original.violation.violation.moves and not other.violation.violation.moves
+        return super().same_failure(original, other) and not less_telling
+
     def explain(self, program: Program, failure: Failure) -> Explanation:
         seen: Sighting = failure.violation
         told = explain.explain(program, seen.crossing, failure.oracle, seen.violation)
@@ -108,6 +114,13 @@ class Upgrade(Reader):
 
     def origin(self) -> tuple[Mapping[str, str], Sequence[str]]:
         return self.writer.versions, self.writer.environment.pins
+
+    def start(self) -> Profile:
+        """Importing takes most of a short run, so both sides do it at once."""
+        with ThreadPoolExecutor() as pool:
+            pool.submit(self.reader.worker.start)  # If it fails, the second attempt says why.
+            self.origin()
+        return super().start()
 
     def programs(self, seed: int) -> Iterator[Program]:
         contract = self._contract(catalogued=self._vocabulary == "full")
