@@ -1,10 +1,11 @@
 """How long `weightproof report` takes on many findings, and how large the page gets."""
 
+import operator
+import os
 import random
 import subprocess
 import sys
 import tempfile
-import time
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -53,8 +54,8 @@ def finding(number: int) -> Finding:
     )
 
 
-def measure(count: int) -> tuple[float, float]:
-    """Seconds for the whole command, and megabytes."""
+def measure(count: int) -> tuple[float, float, float]:
+    """Wall and CPU seconds for the whole command, and megabytes."""
     findings = tuple(map(finding, range(count)))
     target = TargetResult(name="keras-jax", programs=count, checks=dict.fromkeys(ORACLES, count))
     witness = Witness(
@@ -65,17 +66,19 @@ def measure(count: int) -> tuple[float, float]:
         folder.store(
             Outcome(results, {f.id: Evidence(witness, SCRIPT) for f in findings}), Path(out)
         )
-        began = time.perf_counter()
+        before = os.times()
         subprocess.run(
             [sys.executable, "-m", "weightproof", "report", out], stdout=subprocess.DEVNULL
         )
-        return time.perf_counter() - began, Path(out, "index.html").stat().st_size / 1e6
+        spent = os.times_result(tuple(map(operator.sub, os.times(), before)))
+        megabytes = Path(out, "index.html").stat().st_size / 1e6
+        return spent.elapsed, spent.children_user + spent.children_system, megabytes
 
 
 if __name__ == "__main__":
     measured = {count: measure(count) for count in (1, 500)}
-    for count, (seconds, megabytes) in measured.items():
-        ratio = seconds / measured[1][0]
+    for count, (wall, cpu, megabytes) in measured.items():
+        ratio = f"{cpu / measured[1][1]:.1f}x one finding"
         print(
-            f"{count:>3} findings: {seconds:.1f} s ({ratio:.1f}x one finding), {megabytes:.2f} MB"
+            f"{count:>3} findings: {wall:.1f} s, {cpu:.1f} s of CPU ({ratio}), {megabytes:.2f} MB"
         )
