@@ -41,7 +41,7 @@ def load(file: Path, name: str, paths: list[str]) -> Job | Loop:
 
 
 def describe(job: Job | Loop, file: Path) -> dict[str, Any]:
-    imported = {name: sys.modules[name] for name in _PACKAGES if name in sys.modules}
+    imported = {name: sys.modules[name] for name in _PACKAGES if sys.modules.get(name)}
     versions = {name: str(getattr(module, "__version__", "")) for name, module in imported.items()}
     return {
         "steps": job.steps if isinstance(job, Job) else None,

@@ -24,6 +24,7 @@ class Player:
     def __init__(self) -> None:
         self._job: Job | Loop
         self._run: Any = None
+        self._lives = 0
 
     def open(self, file: str, name: str, paths: list[str]) -> dict[str, Any]:
         try:
@@ -37,9 +38,7 @@ class Player:
         life = Life([Cue(*cue) for cue in cues], *settings)
         take = _Take(self._job, life)
         if life.cues[0].kind in ("build", "load"):
-            self._run = None
-            gc.collect()
-            gc.freeze()  # Later collections need not walk what the job has imported by now.
+            self._drop_run()
             seed_global(life.seed if take.reseeds else 2**31 + life.disturbance)
         try:
             if isinstance(self._job, Job):
@@ -49,6 +48,15 @@ class Player:
         except _Raised as raised:
             return {"snapshots": take.snapshots, "crash": raised.args[0]}
         return {"snapshots": take.snapshots, "crash": None}
+
+    def _drop_run(self) -> None:
+        self._run = None
+        gc.collect()
+        self._lives += 1
+        # Later collections need not walk what the job has imported by now. Not after every life:
+        # a run that a module still refers to would be frozen too, and never freed.
+        if self._lives <= 2:
+            gc.freeze()
 
     def _drive(self, job: Job, life: Life, take: _Take) -> None:
         for cue in life.cues:

@@ -46,7 +46,7 @@ def read(walk: Walk, value: Any, place: Place) -> bool:
         walk.describe(place, "", value)
         _tracked(walk, value, place if place.top else place.owning(place.role))
     elif is_a(value, "tensorflow", "train.ExponentialMovingAverage"):
-        walk.describe(place, "moving average (EMA)", value)
+        walk.describe(place, "EMA", value)
         walk.later(place, lambda: _averages(walk, value, place.owning("training")), last=True)
     elif is_a(value, "tensorflow", "data.Iterator"):
         walk.unread[place.path] = "the position of a tf.data iterator cannot be read"

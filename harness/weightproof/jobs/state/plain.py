@@ -221,7 +221,8 @@ def _object(walk: Walk, value: Any, place: Place) -> bool:
 
 def _is_record(value: object) -> bool:
     """A library's class that only holds what its user puts in."""
-    pytree = "jax" in sys.modules and not sys.modules["jax"].tree_util.all_leaves([value])
+    jax = sys.modules.get("jax")
+    pytree = jax is not None and not jax.tree_util.all_leaves([value])
     namespace = isinstance(value, types.SimpleNamespace | argparse.Namespace)
     return pytree or namespace or dataclasses.is_dataclass(value)
 

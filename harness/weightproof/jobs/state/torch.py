@@ -35,7 +35,7 @@ def read(walk: Walk, value: Any, place: Place) -> bool:
 
 def _model(walk: Walk, model: Any, place: Place) -> None:
     averaged = is_a(model, "torch.optim.swa_utils", "AveragedModel")
-    walk.describe(place, "moving average (EMA)" if averaged else "model", model)
+    walk.describe(place, "EMA or SWA" if averaged else "model", model)
     for name, module in model.named_modules(remove_duplicate=False):
         # A compiled model is the same model, whichever of the two runs compiled it.
         path = ".".join(filter(None, [place.path, name])).replace("._orig_mod", "")

@@ -1,0 +1,28 @@
+"""The regression as code that owns its loop, and writes a checkpoint after every second step."""
+
+from functools import partial
+
+from lossy import Forgetful
+from regression import Regression
+
+import weightproof
+
+STEPS = 6
+
+
+def train(watch, kind=Regression, *, counts_from_zero=False, every=2):
+    run = kind(watch.seed)
+    if (watch.folder / "last").exists():
+        run.restore(watch.folder)
+    for _ in range(0 if counts_from_zero else run.done, STEPS):
+        watch.step(run)
+        watch.output(loss=run.step())
+        if run.done % every == 0:
+            run.save(watch.folder)
+
+
+correct = weightproof.Loop(train)
+forgetful = weightproof.Loop(partial(train, kind=Forgetful))
+overlong = weightproof.Loop(partial(train, counts_from_zero=True))
+unsaved = weightproof.Loop(partial(train, every=100))
+unwatched = weightproof.Loop(lambda watch: None)

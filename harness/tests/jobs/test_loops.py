@@ -1,0 +1,44 @@
+"""Code that owns its loop is cut wherever it wrote a checkpoint."""
+
+import pytest
+
+
+def test_a_correct_loop_passes_at_each_of_its_own_checkpoints(check):
+    results = check("loops.py:correct")
+    assert results.exit_status == 0
+    assert results.targets[0].grid.cuts == (2, 4)
+
+
+def test_lost_state_is_named(check):
+    [finding] = check("loops.py:forgetful").findings
+    assert finding.component == "momentum"
+    assert finding.timeline == ("train(2)", "save", "restart", "train(1)")
+
+
+def test_a_resumed_loop_must_end_where_the_uninterrupted_one_does(check):
+    [finding] = check("loops.py:overlong").findings
+    assert "the loop goes on past its end" in finding.summary
+
+
+@pytest.mark.parametrize(
+    ("name", "reason"),
+    [("unsaved", "wrote no checkpoint"), ("unwatched", "never called watch.step")],
+)
+def test_a_loop_that_cannot_be_cut_is_inconclusive(check, name, reason):
+    results = check(f"loops.py:{name}")
+    assert results.exit_status == 3
+    assert reason in results.doubts[0]
+
+
+@pytest.mark.nightly
+def test_lightning_replays_data_when_it_resumes_inside_an_epoch(check):
+    pytest.importorskip("lightning")
+    [finding] = check("lightning_mid_epoch.py:job", programs=3).findings
+    assert "output.batch" in finding.summary
+
+
+@pytest.mark.nightly
+def test_keras_loses_the_random_state_of_dropout(check, monkeypatch):
+    monkeypatch.setenv("KERAS_BACKEND", "torch")
+    [finding] = check("keras_dropout.py:job", programs=2).findings
+    assert finding.summary.startswith("at load: model.dropout_0.random_0 is in another state")
