@@ -4,6 +4,7 @@ from contextlib import closing
 
 import pytest
 
+from weightproof import environments
 from weightproof.adapters import registry
 from weightproof.errors import NotInstalled
 from weightproof.known import baseline
@@ -15,7 +16,6 @@ from weightproof.program.plan import without_skipped
 from weightproof.program.spec import Call, Layer, ModelSpec, OptimizerSpec, Part
 from weightproof.search.ledger import Ledger
 from weightproof.targets.target import Target
-from weightproof.workers.environment import Environment
 
 ADAM = OptimizerSpec(algorithm=Part(kind="adam"), ema=True)
 TWO_LAYERS = ModelSpec(
@@ -33,14 +33,25 @@ PROGRAMS = {
     "freeze": Program(model=TWO_LAYERS, operations=[ops.Freeze(), Train(), ops.SetRate(), Train()]),
     "fit": Program(operations=[ops.Fit(epochs=2, batches=2)]),
 }
+OLD = {
+    "keras-mxnet": ["keras-mxnet==2.2.4"],
+    "singa": ["singa==3.0.0.dev1"],
+    "tf-estimator": ["tensorflow-cpu==2.15.1"],
+}
+"""These exist only in pinned environments, so they are tested with the founding bugs."""
+TARGETS = [pytest.param(n, marks=[pytest.mark.history] * (n in OLD)) for n in registry.names()]
 
 
-@pytest.fixture(scope="module", params=registry.names())
+@pytest.fixture(scope="module", params=TARGETS)
 def target(request):
-    with closing(Target(registry.adapter(request.param), Environment())) as target:
+    name = request.param
+    environment = environments.resolve(OLD.get(name, []), None, name)
+    with closing(Target(registry.adapter(name), environment)) as target:
         try:
             target.start()
         except NotInstalled as error:
+            if name in OLD:
+                raise
             pytest.skip(str(error))
         yield target
 

@@ -94,7 +94,9 @@ class Keras(Adapter):
         model, backup = step.before.model, op.callback("backup")
         data = Code(f"*{batches(model, op.seed, op.batches, op.overflow)}")
         validation = given(validation_data=op.validation and batch(model, op.seed + 100))
-        settings = dict(batch_size=8, epochs=op.epochs, shuffle=False, verbose=0, **validation)
+        # A fit with no steps is that of a run which is resumed after its last epoch.
+        length = {"epochs": op.epochs} if op.epochs else {"initial_epoch": 1, "epochs": 1}
+        settings = dict(batch_size=8, **length, shuffle=False, verbose=0, **validation)
 
         def fitting(*callbacks: Code) -> Code:
             return call("model.fit", data, **settings, **given(callbacks=list(callbacks)))

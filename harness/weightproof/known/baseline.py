@@ -25,7 +25,8 @@ class Known(Record):
 
 def load(*folders: Path) -> list[Known]:
     """The findings in these folders. Of two with one id, the later folder's counts."""
-    paths = [path for folder in folders for path in sorted(folder.glob("*.json"))]
+    # macOS leaves a hidden file beside each one that it copies.
+    paths = [path for folder in folders for path in sorted(folder.glob("[!.]*.[jJ][sS][oO][nN]"))]
     return list({known.id: known for known in (files.read(p, Known) for p in paths)}.values())
 
 

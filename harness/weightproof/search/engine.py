@@ -46,6 +46,8 @@ class Request:
     divisible: bool = True
     """Whether several lanes may search it side by side, each with its own seed."""
     upgrade: bool = False
+    absent: str = ""
+    """Why it cannot run, if that is known beforehand. It then takes no share of the budget."""
 
     def owns(self, known: Known) -> bool:
         """A target and its upgrades share a name, but not their findings."""
@@ -71,6 +73,12 @@ class _Account:
     skipped: str = ""
     seconds: float = 0.0
 
+    def note_absence(self, reason: str) -> None:
+        if self.request.required:
+            self.tallies.append(Tally(errors=[reason]))
+        else:
+            self.skipped = reason
+
 
 class Search:
     def __init__(
@@ -94,8 +102,12 @@ class Search:
     def run(self) -> Outcome:
         """Search to the end. After Ctrl-C the outcome is partial, and inconclusive."""
         jobs, lanes = self._effort.jobs, []
+        present = sum(not account.request.absent for account in self._accounts)
         for account in self._accounts:
-            width = max(1, jobs // len(self._accounts)) if account.request.divisible else 1
+            if account.request.absent:
+                account.note_absence(account.request.absent)
+                continue
+            width = max(1, jobs // present) if account.request.divisible else 1
             lanes += [(account, number, width) for number in range(width)]
         self._waiting = len(lanes)
         with ThreadPoolExecutor(jobs) as pool:
@@ -128,9 +140,9 @@ class Search:
 
     def _run_lane(self, account: _Account, number: int, width: int) -> None:
         with self._lock:
-            if self._interrupted:
-                return
             deadline, began = self._next_deadline(), time.monotonic()
+            if self._interrupted or began >= deadline:
+                return
             subject, tally = account.request.open(), Tally()
             account.subjects.append(subject)
             account.tallies.append(tally)
@@ -150,10 +162,10 @@ class Search:
             lane.replay_stored()
             limit = None if total is None else len(range(number, total, width))
             lane.search(self._effort.seed * 1000 + number, limit)
+        except NotInstalled as error:
+            account.note_absence(str(error))
         except (Unavailable, HarnessFault) as error:
-            if isinstance(error, NotInstalled) and not account.request.required:
-                account.skipped = str(error)
-            elif not self._interrupted:
+            if not self._interrupted:
                 tally.errors.append(str(error))
         except (BadInput, OSError):
             raise

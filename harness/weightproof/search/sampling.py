@@ -9,6 +9,7 @@ from typing import TypeVar
 
 import hypothesis
 from hypothesis import strategies as st
+from hypothesis.internal.conjecture import data as conjecture
 
 T = TypeVar("T")
 
@@ -36,4 +37,6 @@ def sample(strategy: st.SearchStrategy[T], seed: int, count: int) -> list[T]:
 
     with _one_at_a_time:
         collect()
+        # Hypothesis 6.177 keeps some 6 kB of every run here for good, which a night would feel.
+        getattr(conjecture, "_DRAW_CHOICE_DATA", {}).clear()
     return examples[1:] or examples  # the first is always the simplest one

@@ -7,6 +7,7 @@ from weightproof.adapters import registry
 from weightproof.adapters.reference import Reference
 from weightproof.search.engine import Request
 from weightproof.targets.generator import Vocabulary
+from weightproof.targets.runner import absence
 from weightproof.targets.target import Target
 from weightproof.workers.environment import Environment
 
@@ -21,8 +22,10 @@ def requests(
     """The targets with these names. With none, all of them, of which any may be missing."""
     adapters = [registry.adapter(name) for name in dict.fromkeys(names or registry.names())]
     return [
-        Request(a.name, partial(Target, a, environment_for(a.name), vocabulary), bool(names))
-        for a in adapters
+        Request(
+            a.name, partial(Target, a, where, vocabulary), bool(names), absent=absence(a, where)
+        )
+        for a, where in ((adapter, environment_for(adapter.name)) for adapter in adapters)
     ]
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cache
 from typing import Any
 
 from weightproof import environments
@@ -34,29 +34,40 @@ class Runner:
         variables = {**ONE_THREAD, **QUIET, **adapter.variables}
         self.worker = Worker(environment, prelude, variables, fork=adapter.fork)
         self._runs = 0
+        # Not `cached_property`, whose one lock in Python 3.11 would make all workers start in turn.
+        self._versions, self._contract = cache(self._start), cache(self._read_contract)
+        self._catalogue = cache(self._survey)
 
-    @cached_property
+    @property
     def versions(self) -> Mapping[str, str]:
         """Of what the worker really imported. Asking starts it."""
-        advice = f"To install it: {self.adapter.install}"
-        if self.environment == Environment() and (package := self.adapter.absent_package()):
-            raise NotInstalled(f"{package} is not installed. {advice}")
+        return self._versions()
+
+    @property
+    def contract(self) -> Contract:
+        """The adapter's, less what the installed release lacks. It has no catalogue."""
+        return self._contract()
+
+    @property
+    def catalogue(self) -> Catalogue:
+        return self._catalogue()
+
+    def _start(self) -> Mapping[str, str]:
+        if reason := absence(self.adapter, self.environment):
+            raise NotInstalled(reason)
         try:
             versions: dict[str, str] = self.worker.start()
         except NotInstalled as error:
-            raise NotInstalled(f"{error}. {advice}") from error
+            raise NotInstalled(f"{error}. To install it: {self.adapter.install}") from error
         environments.verify(self.environment, versions)
         return versions
 
-    @cached_property
-    def contract(self) -> Contract:
-        """The adapter's, less what the installed release lacks. It has no catalogue."""
+    def _read_contract(self) -> Contract:
         contract, missing = self.adapter.contract(self.versions), set(self._ask("missing()"))
         routes = [route for route in contract.routes if f"route={route.name}" not in missing]
         return replace(contract, words=contract.words - missing, routes=routes)
 
-    @cached_property
-    def catalogue(self) -> Catalogue:
+    def _survey(self) -> Catalogue:
         found = self._ask("catalogue()")
 
         def listings(role: str, kind: type[Part]) -> list[Listing]:
@@ -98,6 +109,8 @@ class Runner:
             read = ", ".join(f"{name!r}: {expression}" for name, expression in views.items())
             cells.append(Cell(passage.source, f"{{{read}}}"))
         prepared, *replies = self.worker.run(cells)
+        if prepared.error and prepared.error.type == "ProcessDied":  # before anything of ours ran
+            prepared, *replies = self.worker.run(cells)
         if prepared.error:
             raise HarnessFault(f"The worker could not be reset: {prepared.error.headline}")
         events = [
@@ -113,6 +126,12 @@ class Runner:
         if reply.error:
             raise HarnessFault(f"{expression} failed:\n{reply.error.traceback}")
         return reply.value
+
+
+def absence(adapter: Adapter, environment: Environment) -> str:
+    """What to say if the framework is missing, where that shows without starting a worker."""
+    package = environment == Environment() and adapter.absent_package()
+    return f"{package} is not installed. To install it: {adapter.install}" if package else ""
 
 
 def is_ours(error: Error) -> bool:

@@ -14,6 +14,9 @@ from weightproof.targets.swarm import Swarm
 
 T = TypeVar("T")
 
+CHANGES = (ops.RebindWeight, ops.RebindOptimizer, ops.SetRate, ops.Recompile, ops.Freeze)
+"""These mean little until the model trains."""
+
 
 class Drawer:
     """Draws the parts of one program. All ranges are small, where Hypothesis repeats by seed."""
@@ -37,10 +40,12 @@ class Drawer:
         return [name for name in names if prefix + name in self._swarm.words]
 
     def fields(self, prefix: str, kind: type[Data]) -> dict[str, Any]:
+        """An option that is in the swarm is used more often than not."""
         options: dict[str, list[object]] = {}
         for name, value in words.choices(kind):
             if name in words.QUANTITIES or words.word(prefix, name, value) in self._swarm.words:
-                options.setdefault(name, [kind.model_fields[name].default]).append(value)
+                options.setdefault(name, [kind.model_fields[name].default])
+                options[name] += [value] * (1 if name in words.QUANTITIES else 2)
         return {name: self.pick(values) for name, values in options.items()}
 
     def part(self, role: str, ordinary: list[str], listings: Sequence[Listing]) -> dict[str, Any]:
@@ -100,29 +105,43 @@ class Drawer:
 
     def phrase(self, name: str, model: ModelSpec) -> list[ops.Operation]:
         """An operation, with what it needs around it to mean something."""
+        if name in ("save", "copy"):
+            return self._round_trip(name, model)
         kind = words.OPERATIONS[name]
         fields = self.fields(name, kind)
         if "seed" in kind.model_fields:
             fields["seed"] = self.pick(range(50))
         if "layer" in kind.model_fields:
             fields["layer"] = self.pick(model.layers).name
-        if "route" in kind.model_fields:
-            routes = [
-                r.name for r in self._swarm.routes if (r.medium == "copy") == (name == "copy")
-            ]
-            fields["route"] = self.pick([*routes, *routes, *[None] * (name == "save")])
         if name == "fit":
             fields |= self._fit(fields)
         op = kind(**fields)
-        if isinstance(op, ops.Save) and self.mostly():
-            return [op, ops.Load(**self.fields("load", ops.Load) | {"back": 0})]
+        if isinstance(op, CHANGES) and self.coin():
+            return [op, *self.training(model)]
         if isinstance(op, ops.LoadDamaged):
             return [*self.phrase("save", model)[:1], op]
         if isinstance(op, ops.SetWeights) and op.keep and self.mostly():
             return [op, ops.OverwriteArrays()]
         if isinstance(op, ops.Thaw) and "freeze" in self._swarm.words:
-            return [*self.phrase("freeze", model), *self.phrase("train", model), op]
+            return [self.phrase("freeze", model)[0], *self.training(model), op]
         return [op]
+
+    def _round_trip(self, name: str, model: ModelSpec) -> list[ops.Operation]:
+        main, *others = self._swarm.routes
+        fitting = [route for route in others if (route.medium == "copy") == (name == "copy")]
+        route = self.pick(fitting * 2 + [main] * (name == "save"))
+        if name == "copy":
+            return [ops.Copy(route=route.name)]
+        save = ops.Save(route=None if route is main else route.name)
+        load = ops.Load(**self.fields("load", ops.Load) | {"back": 0})
+        if load.into != "live":
+            return [save, load]
+        # Loading into the live model shows nothing unless that has moved on.
+        return [save, ops.Load()] if route.makes_model else [save, *self.training(model), load]
+
+    def training(self, model: ModelSpec) -> list[ops.Operation]:
+        names = self.enabled("", ["train", "fit"])
+        return self.phrase(self.pick(names), model) if names else []
 
     def _fit(self, fields: dict[str, Any]) -> dict[str, Any]:
         epochs = fields["epochs"] or (0 if "fit.empty" in self._swarm.words else 2)
@@ -144,16 +163,14 @@ class Drawer:
         model = self.model()
         names = self.enabled("", list(words.OPERATIONS))
         weighted = names + self.enabled("", ["save", "save", "copy", "fit"])
-        operations: list[ops.Operation] = []
-        training = [name for name in names if name in ("train", "fit")]
-        opening = [self.pick(training)] if training and self.mostly() else []
-        closing = [self.pick(training)] if training and self.mostly() else []
-        middle = [self.pick(weighted or ["train"]) for _ in range(self.pick(range(3, 8)))]
-        for name in opening + middle + closing:
+        operations = self.training(model) if self.mostly() else []
+        middle = [self.pick(weighted or ["train"]) for _ in range(self.pick(range(2, 6)))]
+        for name in middle + (self.enabled("", ["save"]) if self.coin() else []):
             phrase = self.phrase(name, model)
             operations += phrase
             if name != "train" and self.pick(range(6)) == 5:
                 operations += map(self._again, phrase)
+        operations += self.training(model) if self.mostly() else []
         used = set().union(*map(words.of_operation, operations))
         optimizer = self.optimizer(needs_ema=any("_ema" in word for word in used))
         return ops.Program(model=model, optimizer=optimizer, operations=tuple(operations))

@@ -17,8 +17,10 @@ STAPLES = {"train": 0.9, "save": 1.0, "load": 1.0, "fit": 0.5, "set_weights": 0.
 STAPLES |= {"optimizer.ema": 0.5, "load.into=live": 0.5, "dense.activation": 0.6}
 STAPLES |= {"sgd.momentum": 0.8, "layer=batch_norm": 0.5, "callback.per_batch": 0.7}
 STAPLES |= {"callback.reused": 0.8, "set_weights.scope=optimizer": 0.5, "set_weights.keep": 0.4}
+STAPLES |= {"model.style=functional": 0.5, "wrapper=functional": 0.4, "wrapper=sequential": 0.3}
+STAPLES |= {"freeze.same_optimizer": 0.5, "thaw.same_optimizer": 0.5, "set_rate.schedule": 0.5}
 STAPLES |= {"model.mode=eager": 0.55}  # Tracing a step takes several times as long as running it.
-"""How often these words are in a swarm."""
+"""The commonest choices in real code, and options of rare operations: their least share."""
 
 AREAS = (
     ("model.style", "model.reuse", "model.branch", "wrapper=", "layer.frozen"),
@@ -47,6 +49,7 @@ SELDOM = (
 class Swarm:
     words: frozenset[str]
     routes: Sequence[Route]
+    """The first is the main one."""
     catalogue: Catalogue
 
     @classmethod
@@ -58,7 +61,7 @@ class Swarm:
 
         def share(word: str) -> float:
             usual = max(density, FOCUS * word.startswith(focus))
-            return STAPLES.get(word, usual / (3 if word.startswith(SELDOM) else 1))
+            return max(STAPLES.get(word, 0), usual / (3 if word.startswith(SELDOM) else 1))
 
         chosen = {word for word in sorted(vocabulary) if chance.random() < share(word)}
         chosen |= {"fit"} & vocabulary if "fit" in focus else set()
@@ -68,7 +71,8 @@ class Swarm:
         for pair in contract.conflicts:
             if chosen.issuperset(pair):
                 chosen.remove(chance.choice(pair))
-        routes = [route for route in contract.routes if f"route={route.name}" in chosen]
+        main, *others = contract.routes
+        routes = [main, *(route for route in others if f"route={route.name}" in chosen)]
         copies = [route for route in contract.routes if route.medium == "copy"]
         if any(route in copies for route in routes):
             chosen.add("copy")
