@@ -44,7 +44,8 @@ ORACLES: Sequence[Oracle] = (
 )
 """Where several fire on one step, the earlier is more likely to name the cause."""
 
-_CAUSES_FIRST = ("variables", "weight", "slot", "ema", "accumulator", "counter", "rate", "scale")
+_CAUSES_FIRST = ["variables", "weight", "trainable"]
+_CAUSES_FIRST += ["slot", "ema", "accumulator", "counter", "rate", "scale"]
 
 
 @dataclass(frozen=True)

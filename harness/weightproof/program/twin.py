@@ -82,7 +82,7 @@ def _unrolled(fit: ops.Fit, event: Event) -> list[ops.Operation]:
         if stopping:
             break
     # Before any update there is no average to end on. ema-persistence judges that case.
-    finalizes = bool(event.state.get("counter/steps")) or _ends_on_averages(event)
+    finalizes = bool(fit.epochs and event.state.get("counter/steps")) or _ends_on_averages(event)
     return operations + [ops.FinalizeEma()] * finalizes
 
 

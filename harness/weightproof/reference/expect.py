@@ -22,6 +22,8 @@ MARGIN = 8
 CHANGE_ERROR = 1e-4
 """The relative error of a change. Most of it is 1 - 0.999^t, taken in float32."""
 DIVERGED = 100.0
+FORWARD_STATE = (*network.STATISTICS, ".num_batches_tracked")
+"""It moves even in a step that the loss scale skips."""
 SMALLEST_NORMAL = float(np.finfo(np.float32).tiny)
 
 
@@ -145,7 +147,7 @@ def _bookkeeping(
         if not (overflowed and skipped):
             return {}  # Whether float32 overflows here cannot be told.
         trained = {n: v for n, v in select(state, "weight", "slot").items() if np.isfinite(v).all()}
-        new = {n: v for n, v in trained.items() if not n.endswith(network.STATISTICS)} | dict(new)
+        new = {n: v for n, v in trained.items() if not n.endswith(FORWARD_STATE)} | dict(new)
     else:
         cleared = select(new, "accumulator") if optimizer.closes_window(spec, state) else {}
         new = {"counter/steps": new["counter/steps"], **cleared}

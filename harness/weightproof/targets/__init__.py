@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from weightproof.adapters import registry
+from weightproof.adapters.adapter import Adapter
 from weightproof.adapters.reference import Reference
 from weightproof.search.engine import Request
 from weightproof.targets.generator import Vocabulary
@@ -20,13 +21,14 @@ def requests(
     vocabulary: Vocabulary = "full",
 ) -> list[Request]:
     """The targets with these names. With none, all of them, of which any may be missing."""
+
+    def request(adapter: Adapter) -> Request:
+        environment = environment_for(adapter.name)
+        target = partial(Target, adapter, environment, vocabulary)
+        return Request(adapter.name, target, bool(names), absent=absence(adapter, environment))
+
     adapters = [registry.adapter(name) for name in dict.fromkeys(names or registry.names())]
-    return [
-        Request(
-            a.name, partial(Target, a, where, vocabulary), bool(names), absent=absence(a, where)
-        )
-        for a, where in ((adapter, environment_for(adapter.name)) for adapter in adapters)
-    ]
+    return [request(adapter) for adapter in adapters]
 
 
 def canary() -> Request:
