@@ -18,6 +18,12 @@ def test_lost_state_is_named(check):
 def test_a_resumed_loop_must_end_where_the_uninterrupted_one_does(check):
     [finding] = check("loops.py:overlong").findings
     assert "the loop goes on past its end" in finding.summary
+    assert "went on from another place" in dict(finding.details)["cause"]
+
+
+def test_a_lost_shuffle_is_one_finding(check):
+    [finding] = check("loops.py:reshuffled").findings
+    assert finding.component == "random.numpy"
 
 
 @pytest.mark.parametrize(

@@ -25,6 +25,10 @@ class Cause:
     drifts: Sequence[Drift]
     evidence: Literal["lasts", "tried", "suspected", "none"]
 
+    @property
+    def is_certain(self) -> bool:
+        return self.evidence in ("lasts", "tried")
+
 
 class Blame:
     """Remembers its trials, since a sweep meets the same suspects at every cut."""

@@ -9,9 +9,13 @@ from weightproof.jobs.blame import Cause
 from weightproof.jobs.judge import Difference, Drift, Judgement, Moment
 from weightproof.jobs.life import Crash
 from weightproof.jobs.program import Beat, JobProgram, timeline
+from weightproof.jobs.snapshot import ENDED
 from weightproof.results.records import Explanation, Permutation
 
 Line = tuple[str, str]
+
+_PLACE = [["output", name] for name in ("batch", "epoch", "global_step", ENDED)]
+"""The outputs that say where a run is."""
 
 _SCRIPT = '''\
 """{summary}
@@ -142,6 +146,8 @@ def _unexplained(violation: Violation, suspects: Sequence[Drift]) -> Iterator[Li
         first = _clearest(suspects)
         guess = wording.phrase(first.difference)
         yield "likeliest cause", f"at {first.moment.beat.cue.kind}: {guess}. Or look in {hidden}"
+    elif any(difference.path.split(".")[:2] in _PLACE for difference in violation.judgement.harm):
+        yield "cause", "the run went on from another place in its data, or in its count of steps"
     else:
         yield "cause", f"not in the state that was read at the save or load. Look in {hidden}"
     yield "not checked", wording.listing(harmed.expected.unread)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+import re
 import shutil
 import tempfile
 from collections import deque
@@ -16,6 +17,9 @@ from weightproof.jobs.life import Crash, Cue, Life
 from weightproof.jobs.snapshot import ENDED, Snapshot, State
 from weightproof.jobs.state.randomness import seed_global
 from weightproof.jobs.watch import Watch
+
+_COLOURS = re.compile(r"\x1b\[[0-9;]*m")
+"""torch puts terminal codes into some of its messages."""
 
 
 class Player:
@@ -93,7 +97,8 @@ def _call(name: str, function: Any, *arguments: Any) -> Any:
     try:
         return function(*arguments)
     except (Exception, SystemExit) as error:
-        crash = Crash(name, type(error).__name__, str(error), loading.users_traceback(error))
+        texts = (_COLOURS.sub("", text) for text in (str(error), loading.users_traceback(error)))
+        crash = Crash(name, type(error).__name__, *texts)
     raise _Raised(crash)
 
 

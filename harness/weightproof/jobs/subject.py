@@ -210,7 +210,11 @@ class JobSubject(Subject[JobProgram]):
         blame = Blame() if program.focus else self._blame
         causes = blame.causes(judgement, None if program.golden else twins)
         so_far = beats[: beats.index(at) + 1]
-        if not all(cause.evidence in ("lasts", "tried") for cause in causes):
+        if program.reseed and twins.shape.owns_loop:
+            # A loop may shuffle before its first step, out of the reach of reseeding. What that
+            # does to later steps is the known loss of a random state, and no second finding.
+            causes = [cause for cause in causes if cause.is_certain]
+        if not all(cause.is_certain for cause in causes):
             # Nothing was seen to be lost, so the other interpreter itself might be the cause.
             for hash_seed in {beat.hash_seed for beat in so_far}:
                 twins.require_agreement(at.lineage, hash_seed)

@@ -3,6 +3,7 @@
 import itertools
 import time
 import weakref
+from typing import ClassVar
 
 import numpy as np
 from regression import Regression
@@ -44,7 +45,7 @@ class Wasteful(Regression):
 class Clinging(Regression):
     """It is part of a cycle, and its class holds on to the newest. It refuses to pile up."""
 
-    alive = weakref.WeakSet()
+    alive: ClassVar = weakref.WeakSet()
 
     def __init__(self, seed):
         super().__init__(seed)

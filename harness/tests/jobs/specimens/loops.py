@@ -2,6 +2,7 @@
 
 from functools import partial
 
+import numpy as np
 from lossy import Forgetful
 from regression import Regression
 
@@ -21,6 +22,20 @@ def train(watch, kind=Regression, *, counts_from_zero=False, every=2):
             run.save(watch.folder)
 
 
+def shuffling(watch):
+    """Each batch is drawn before its step begins, from a random state that is not saved."""
+    np.random.seed(watch.seed)
+    run = Regression(watch.seed)
+    if (watch.folder / "last").exists():
+        run.restore(watch.folder)
+    for _ in range(run.done, STEPS):
+        batch = np.random.permutation(100)
+        watch.step(run)
+        watch.output(batch=batch, loss=run.step())
+        run.save(watch.folder)
+
+
+reshuffled = weightproof.Loop(shuffling)
 correct = weightproof.Loop(train)
 forgetful = weightproof.Loop(partial(train, kind=Forgetful))
 overlong = weightproof.Loop(partial(train, counts_from_zero=True))
