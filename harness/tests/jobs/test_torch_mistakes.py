@@ -30,9 +30,14 @@ def test_one_mistake_does_not_hide_the_others(check):
         ("swapped_slots", {"optimizer"}),
         ("late_scheduler", {"optimizer.param_groups"}),
         ("repeated_step", {"step"}),
-        ("orphaned_optimizer", {"optimizer"}),
     ],
 )
 def test_a_mistake_is_blamed_on_its_component_and_on_no_other(check, mistake, components):
     results = check(f"torch_mistakes.py:{mistake}")
     assert {finding.component for finding in results.failures} == components
+
+
+def test_a_crash_after_a_load_says_what_was_wrong_before_it(check):
+    [finding] = check("torch_mistakes.py:orphaned_optimizer", programs=2).findings
+    assert finding.summary.startswith("step raised AssertionError")
+    assert "optimizer no longer updates model.0.weight" in dict(finding.details)["before that"]

@@ -52,7 +52,12 @@ class Blame:
         named = {cause.component for cause in causes}
         others = [d for d in judgement.drifts.values() if d.difference.leaf.component not in named]
         if spread and twins:
-            causes += self._try(others, judgement.harmed.beat.lineage, twins, bool(causes))
+            lineage = judgement.harmed.beat.lineage
+            causes += self._try(others, lineage, twins, bool(causes))
+            if not causes and not any(lineage):
+                # A wrong step count acts at once in a resumed run, which seeks in its data by it,
+                # but in the twin only when the next epoch begins.
+                causes += self._try(others, (None,) * twins.shape.steps, twins, explained=False)
         tried = [drift.difference.path for drift in others if twins and _can_try(drift)]
         # The items of a container are cleared with its length.
         cleared = tuple(f"{path.removeprefix('len(').removesuffix(')')}." for path in tried)

@@ -30,7 +30,7 @@ def is_a(value: object, module: str, *names: str) -> bool:
 @cache
 def _classes(module: str, names: tuple[str, ...]) -> tuple[Any, ...]:
     """A name may be dotted, since `tf.train` and its like are attributes and not modules."""
-    home = sys.modules[module]
+    home: Any = sys.modules[module]
     return tuple(reduce(lambda at, n: getattr(at, n, ()), name.split("."), home) for name in names)
 
 
