@@ -122,7 +122,7 @@ def test_a_project_saved_on_windows_runs_in_an_ascii_locale(launch):
     id = Symptom(**symptom).id_on("broken")
     witness = WITNESS | {"target": "broken", "symptom": symptom}
     known = KNOWN | {"id": id, "format": 1.0, "reason": "déjà vu", "witness": witness}
-    save("our baseline/a.json", json.dumps(known, indent=4, sort_keys=True, ensure_ascii=False))
+    save("our baseline/A.JSON", json.dumps(known, indent=4, sort_keys=True, ensure_ascii=False))
     save("pyproject.toml", '[tool.weightproof]\nbaseline = "our baseline"\nprograms = "2"\n')
     ascii_locale = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
     run = launch("run", "--target", "broken", "--out", "résultats", **ascii_locale)

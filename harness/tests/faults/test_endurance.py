@@ -2,14 +2,18 @@
 
 import gc
 import time
+from collections import Counter
 from functools import partial
+from random import Random
 
 import pytest
 
 from weightproof.adapters.reference import Reference
+from weightproof.program.history import History
 from weightproof.program.operations import Program, SetWeights, Train
 from weightproof.search import engine, lane
 from weightproof.search.engine import Effort, Observer, Request, Search
+from weightproof.search.subject import Examination
 from weightproof.targets.target import Target
 from weightproof.workers.environment import Environment
 
@@ -64,15 +68,16 @@ def test_a_reduction_stops_at_its_allowance_and_its_finding_is_kept(search):
 
 
 def test_the_controller_keeps_nothing_of_the_programs_that_it_has_judged():
+    """Hypothesis's own caches are bounded but slow to fill, so only these kinds are counted."""
     alive = {}
 
     class Census(Observer):
         def program(self, name, programs):
-            if programs in (20, 60):
+            if programs in (10, 50):
                 gc.collect()
-                kinds = (type(thing).__module__ for thing in gc.get_objects())
-                alive[programs] = sum(str(kind).startswith("weightproof.") for kind in kinds)
+                alive[programs] = Counter(map(type, gc.get_objects()))
 
     request = Request("reference", partial(Target, Reference(), Environment()))
-    Search([request], Effort(programs=60, jobs=1), observer=Census()).run()
-    assert alive[60] < 1.5 * alive[20]
+    Search([request], Effort(programs=50, jobs=1), observer=Census()).run()
+    growth = alive[50] - alive[10]
+    assert [kind for kind in (Program, History, Examination, Random) if growth[kind] >= 10] == []

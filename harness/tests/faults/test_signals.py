@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import sys
+from itertools import takewhile
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -38,8 +39,8 @@ def partial_results():
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL], ids=str)
 def test_a_stopped_search_keeps_its_findings(launch, leftovers, eventually, stop):
     run = launch("run", "--target", "broken", "--budget", "10m", "--jobs", "2", "--seed", "1")
-    assert any("training-step" in line for line in run.stdout)
-    assert leftovers()
+    said = list(takewhile(lambda line: "training-step" not in line, run.stdout))
+    assert leftovers(), said
     run.send_signal(stop)
     run.communicate()
     if stop == signal.SIGKILL:

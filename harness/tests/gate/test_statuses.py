@@ -1,6 +1,8 @@
 """How a finding's status follows from the baseline and from the nights before."""
 
 import json
+import time
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -77,10 +79,11 @@ def test_an_accepted_fix_guards_against_regression_without_any_history(gate, toy
     assert standing(gate(toy("load"))) == (1, ["regressed"])
 
 
-def test_a_night_without_time_to_replay_is_no_regression(night):
+def test_a_night_without_time_to_replay_is_no_regression(night, gate, toy):
     night("load")
     night()
-    assert standing(night(budget="0.000001")) == (3, ["fixed"])
+    slow_to_start = replace(toy(), open=lambda: time.sleep(1) or toy().open())
+    assert standing(gate(slow_to_start, history="nights", budget="1s")) == (3, ["fixed"])
 
 
 def test_a_night_on_which_the_target_did_not_start_forgets_nothing(night, gate, toy):

@@ -187,3 +187,17 @@ def test_five_hundred_heavy_findings_stay_under_ten_megabytes(finding, outcome):
     assert len(page.encode()) < 10_000_000
     assert page.count("weightproof replay") == 500
     assert len(markdown.render(run, OUT).encode()) < 1 << 20
+
+
+def test_the_verdict_tells_a_bug_once_for_all_its_targets_and_what_was_fixed(finding, outcome):
+    findings = [
+        finding(1, summary="slots are swapped"),
+        finding(2, summary="slots are swapped", target="tensorflow"),
+        finding(3, summary="mended tonight", status="fixed", was="new"),
+        finding(4, summary="mended long ago", status="fixed", was="fixed"),
+    ]
+    page = html.render(outcome(*findings), Path("out"))
+    verdict = page.partition('<section class="verdict')[2].partition("</section>")[0]
+    assert verdict.count("slots are swapped") == 1
+    assert "tensorflow, torch" in verdict
+    assert ("mended tonight" in verdict, "mended long ago" in verdict) == (True, False)

@@ -31,8 +31,10 @@ def curves(picture: Curves) -> Markup | None:
     low, high = min(values), max(values)
     if high - low <= abs(high) * 1e-9:
         low, high = low - (abs(low) or 1) / 10, high + (abs(high) or 1) / 10
+    names = [printable(step)[:12] for step in picture.steps] if has_named_steps(picture) else []
+    labels = [*names, *map(str, range(len(names) + 1, steps + 1))]
     # Plotted from 0 to 1 and labelled with the true values, which may be 1e-40 or 1e38.
-    places = {(step - 0.5) / steps: str(step) for step in range(1, steps + 1, 1 + steps // 16)}
+    places = {(step + 0.5) / steps: labels[step] for step in range(0, steps, 1 + steps // 16)}
     chart = leather.Chart()
     chart.add_x_scale(0, 1)
     chart.add_x_axis(ticks=list(places), tick_formatter=_labels(places.__getitem__))
@@ -48,6 +50,11 @@ def curves(picture: Curves) -> Markup | None:
             stroke_dasharray=_DASHES[index % len(_DASHES)],
         )
     return _svg(chart, 640, 280, f"{picture.name} after each step")
+
+
+def has_named_steps(picture: Curves) -> bool:
+    """Whether their names fit under the axis. If not they are numbered, and the caption tells."""
+    return len(picture.steps) <= 6
 
 
 def trend(title: str, days: Sequence[str], values: Sequence[int], colour: str) -> Markup:

@@ -108,6 +108,14 @@ def by_urgency(findings: Iterable[Finding]) -> list[Finding]:
     return sorted(findings, key=lambda f: (order.index(f.status), f.target, f.oracle, f.id))
 
 
+def alike(findings: Iterable[Finding]) -> list[list[Finding]]:
+    """One bug in a library shows on each of its backends, and should be read once."""
+    groups: dict[object, list[Finding]] = {}
+    for finding in findings:
+        groups.setdefault((finding.summary, finding.status, finding.since), []).append(finding)
+    return list(groups.values())
+
+
 def replay_command(finding: Finding, out: Path) -> str:
     witness = out / "findings" / f"{finding.id}.json"
     path = f"./{witness}" if str(witness).startswith("-") else str(witness)
