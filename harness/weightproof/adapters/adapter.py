@@ -43,6 +43,8 @@ class Adapter(ABC):
     """The environment variables that select the framework. Scripts set them too."""
     preload: tuple[str, ...] = ()
     """Slow modules that the framework imports on first use, and that forks should inherit."""
+    chatter: tuple[str, ...] = ()
+    """Parts of warnings that the framework gives on every program, and that warn of no loss."""
     handle: ClassVar[str] = "model"
     """The variable that holds what is being trained."""
     fork: ClassVar[bool] = True

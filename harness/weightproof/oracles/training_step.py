@@ -1,6 +1,7 @@
 """One step from the observed state is the reference's step: weights, slots, counters and loss."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import ml_dtypes
 import numpy as np
@@ -9,7 +10,7 @@ from weightproof.oracles import expectations
 from weightproof.oracles.violation import Check, Probe, Unlike, Violation
 from weightproof.program import operations as ops
 from weightproof.program.contract import Contract
-from weightproof.program.history import Array, Event, History, identical, select
+from weightproof.program.history import NOT_FINITE, Array, Event, History, identical, select
 
 NAME = "training-step"
 NEEDS = ("train",)
@@ -22,9 +23,18 @@ def check(history: History, contract: Contract) -> Iterator[Check]:
         op, setup = event.step.op, event.step.before
         if isinstance(op, ops.Train) and not setup.rebound:
             claim = "the step is not the reference's"
-            yield from expectations.trains_as_reference(before, event, contract, claim)
+            for wrong in expectations.trains_as_reference(before, event, contract, claim):
+                yield wrong and _telling_overflow_apart(wrong, history)
         if isinstance(op, ops.Train | ops.Fit) and setup.model.precision in HALVES:
             yield from _keeps_full_precision(before, event, HALVES[setup.model.precision])
+
+
+def _telling_overflow_apart(violation: Violation, history: History) -> Violation:
+    """A NaN that lingers is another bug than a wrong formula, so one must not hide the other."""
+    got = violation.got.value(history) if violation.got else None
+    if got is None or np.isfinite(got).all():
+        return violation
+    return replace(violation, component=f"{violation.component} {NOT_FINITE}")
 
 
 def _keeps_full_precision(before: Event, event: Event, half: type) -> Iterator[Check]:

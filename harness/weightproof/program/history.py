@@ -31,6 +31,7 @@ State = Mapping[str, Array]
 
 OPTIMIZER_COMPONENTS = frozenset({"slot", "accumulator", "ema", "counter", "rate", "scale"})
 PER_WEIGHT_COMPONENTS = frozenset({"slot", "accumulator", "ema"})
+NOT_FINITE = "not finite"
 
 
 def component_of(name: str) -> str:

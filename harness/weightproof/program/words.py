@@ -13,6 +13,7 @@ from typing import Literal, get_args, get_origin
 from weightproof.program import operations as ops
 from weightproof.program import spec
 from weightproof.program.contract import Contract
+from weightproof.program.history import NOT_FINITE
 from weightproof.program.plan import Step
 from weightproof.program.spec import Data, Layer, ModelSpec, OptimizerSpec, Part
 
@@ -162,10 +163,13 @@ def features(steps: Sequence[Step]) -> frozenset[str]:
 def incidental(steps: Sequence[Step], component: str) -> frozenset[str]:
     """The features that even a reduced witness has only by accident.
 
-    Training is just one way to have something that a load can lose. A class is just one example if
-    what matters is an option of it, or that it is random or frozen.
+    Training is just one way to have something that a load can lose, and there are several ways
+    to overflow. A class is just one example if what matters is an option of it, or that it is
+    random or frozen.
     """
     found = {"train"} if steps[-1].source else set()
+    if component.endswith(NOT_FINITE):
+        found |= {"train.overflow", "fit", "fit.overflow", "set_weights", "set_weights.awkward"}
     for part in _catalogued(steps):
         traits = {"rng": part.random, "trainable": part.frozen} if isinstance(part, Layer) else {}
         if part.options or traits.get(component):

@@ -114,12 +114,15 @@ class Runner:
         if prepared.error:
             raise HarnessFault(f"The worker could not be reset: {prepared.error.headline}")
         events = [
-            Event(passage.step, reply.value or {}, reply.warnings, reply.error)
+            Event(passage.step, reply.value or {}, self._telling(reply.warnings), reply.error)
             for passage, reply in zip(passages, replies, strict=False)
         ]
         if (error := events[-1].error) and "No space left on device" in error.message:
             raise Unavailable("The disk for temporary files is full.")
         return events
+
+    def _telling(self, warnings: Sequence[str]) -> tuple[str, ...]:
+        return tuple(w for w in warnings if not any(part in w for part in self.adapter.chatter))
 
     def _ask(self, expression: str) -> Any:
         (reply,) = self.worker.run([Cell("", expression)])

@@ -194,16 +194,19 @@ class Target(Subject[Program]):
         sighting: Sighting = failure.violation
         parts = self.runner.adapter, self.runner.versions, sighting.history, sighting.violation
         short = script.write(*parts)
-        return script.write(*parts, watchful=True) if verify and self._passes(short) else short
+        unseen = verify and self.run_script(short) == 0
+        return script.write(*parts, watchful=True) if unseen else short
 
-    def _passes(self, source: str) -> bool:
+    def run_script(self, source: str) -> int | None:
+        """Its exit status, or `None` if it broke down. The worker spares it the slow imports."""
         with self.runner.worker.folder() as folder:
             (path := folder / "script.py").write_text(source, encoding="utf-8")
             run = f"__import__('runpy').run_path({str(path)!r}, run_name='__main__')"
             (reply,) = self.runner.worker.run([Cell(f"reset()\ncompile_quickly(False)\n{run}")])
         if "\n@" in source:  # Its decorators have registered its own classes in the place of ours.
             self.runner.worker.refresh()
-        return reply.error is not None and reply.error.headline == "SystemExit: 0"
+        exited = reply.error is not None and reply.error.type == "SystemExit"
+        return int(reply.error.message) if reply.error and exited else None
 
     def annotate(self, result: TargetResult) -> TargetResult:
         if self._vocabulary == "basic" or not result.programs:

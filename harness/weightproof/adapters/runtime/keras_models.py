@@ -191,5 +191,5 @@ class After(keras.callbacks.Callback):
 def inner_part(parameter: str, choice: int) -> Any:
     """The arguments of catalogued layers that are not plain numbers."""
     if parameter == "layer":
-        return keras.layers.GRU(2) if choice else keras.layers.Dense(2)
-    return keras.layers.LSTMCell(2) if parameter == "cell" else "ab,bc->ac"
+        return (keras.layers.GRU if choice else keras.layers.Dense)(2, name="inner")
+    return keras.layers.LSTMCell(2, name="inner") if parameter == "cell" else "ab,bc->ac"
