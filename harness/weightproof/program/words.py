@@ -163,18 +163,19 @@ def features(steps: Sequence[Step]) -> frozenset[str]:
 def incidental(steps: Sequence[Step], component: str) -> frozenset[str]:
     """The features that even a reduced witness has only by accident.
 
-    Training is just one way to have something that a load can lose, and there are several ways
-    to overflow. A class is just one example if what matters is an option of it, or that it is
-    random or frozen.
+    Training is just one way to have something that a load can lose, and there are several ways to
+    overflow. A class is just one example if the failure also needs an option, a route other than
+    the main one, or that the layer is frozen or random.
     """
     found = {"train"} if steps[-1].source else set()
     if component.endswith(NOT_FINITE):
         found |= {"train.overflow", "fit", "fit.overflow", "set_weights", "set_weights.awkward"}
+    routed = any(getattr(step.op, "route", None) for step in steps)
     for part in _catalogued(steps):
-        traits = {"rng": part.random, "trainable": part.frozen} if isinstance(part, Layer) else {}
-        if part.options or traits.get(component):
+        random = isinstance(part, Layer) and part.random and component == "rng"
+        if part.options or routed or random or (isinstance(part, Layer) and part.frozen):
             found |= {w for role in spec.KINDS for w in _of_part(role, part)}
-        if traits.get(component):
+        if random:
             found |= {f"option={key}" for key in part.options}
     return frozenset(found)
 
