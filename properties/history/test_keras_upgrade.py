@@ -11,7 +11,6 @@ from weightproof.cli import main
 pytestmark = pytest.mark.history
 
 SILENT_SWAP = Path(__file__).with_name("witnesses") / "ema-with-accumulation.json"
-GOLDEN = Path(__file__).parents[2] / "reports/golden"
 
 
 @pytest.fixture
@@ -53,9 +52,10 @@ def test_bisect_names_the_release_that_began_the_silent_swap(weightproof):
     assert run.stdout.endswith("The first release where it fails is keras 3.10.0.\n")
 
 
-def test_golden_checkpoints_show_the_other_order_with_one_environment(weightproof):
-    run = weightproof(
-        "golden --target keras-torch --with keras==3.9.2 --no-baseline --folder", GOLDEN
-    )
+def test_golden_checkpoints_of_3_9_show_both_changes_with_one_environment(weightproof):
+    recorded = weightproof("golden --record --target keras-torch --with keras==3.9.2")
+    assert recorded.exit_code == 0, recorded.output
+    run = weightproof("golden --with keras==3.16.0 --no-baseline")
     assert run.exit_code == 1, run.output
-    assert setups("slot-order")
+    assert len(setups("slot-order")) == 1
+    assert setups("no-crash") == ["nadam, accumulation=2, ema"]

@@ -57,6 +57,7 @@ class KerasMxnet(Adapter):
     runtime = f"{RUNTIME}keras_mxnet"
     install = "add --with keras-mxnet==2.2.4"
     packages = ("mxnet", "keras")
+    chatter = ("rescale_grad is not normalized",)
     # Given a home, it would write a keras.json that makes MXNet the backend of every other Keras.
     variables = {"KERAS_BACKEND": "mxnet", "KERAS_HOME": os.devnull}  # noqa: RUF012
 

@@ -25,6 +25,7 @@ class TfEstimator(Adapter):
     install = "add --with tensorflow-cpu==2.15.1, the last release with estimators"
     packages = ("tensorflow_estimator",)
     handle = "estimator"
+    chatter = ("is deprecated", "will be removed")
 
     def contract(self, versions: Mapping[str, str]) -> Contract:
         words = tf1_graph.SHARED_WORDS | {"model.made_by=model_to_estimator"}

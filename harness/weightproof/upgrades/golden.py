@@ -17,7 +17,7 @@ from weightproof.program.plan import plan
 from weightproof.results import files
 from weightproof.results.records import FORMAT, Record
 from weightproof.search.engine import Request
-from weightproof.search.subject import Edit, Failure
+from weightproof.search.subject import Edit, Examination, Failure
 from weightproof.targets.runner import Runner
 from weightproof.upgrades import crossings
 from weightproof.upgrades.recording import Recording, record
@@ -86,6 +86,18 @@ class GoldenCheckpoints(Reader):
             if golden.program == program:
                 return _unpacked(golden, self.reader.contract, path)
         raise BadInput("No golden checkpoint was recorded for this program.")
+
+    def examine(self, program: Program, *, fresh: bool = False) -> Examination:
+        """Averages and accumulators are no algorithm's own, so their fate is one finding."""
+        examination = super().examine(program, fresh=fresh)
+        own = ("algorithm=", f"{program.optimizer.algorithm.kind}.", "optimizer.slots")
+        failures = [
+            replace(f, incidental=f.incidental | {w for w in f.features if w.startswith(own)})
+            if f.component in ("ema", "accumulator")
+            else f
+            for f in examination.failures
+        ]
+        return replace(examination, failures=failures)
 
     def simpler(self, program: Program, failure: Failure) -> Iterator[Edit[Program]]:
         return iter(())  # The writer is gone, so there is no other checkpoint to be had.
