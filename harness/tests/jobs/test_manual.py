@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+pytestmark = pytest.mark.nightly
+
 PAGE = (Path(__file__).parents[3] / "docs" / "jobs.md").read_text()
 FILES = dict(re.findall(r"```python\n# (\S+)\n(.*?)```", PAGE, re.DOTALL))
 
@@ -25,7 +27,6 @@ def test_the_first_job_fails_in_the_words_shown(command):
     assert shown in text
 
 
-@pytest.mark.nightly
 def test_once_mended_it_passes_in_every_form(command):
     mended = FILES["train.py"].replace('run["ema"].module', 'run["ema"]')
     Path("train.py").write_text(mended.replace("steps=6", 'steps=6, golden="golden"'))
