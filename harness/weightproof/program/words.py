@@ -128,6 +128,9 @@ def unsupported(program: ops.Program, contract: Contract) -> list[str]:
     return sorted(used - spoken) + clashes
 
 
+_SPECIAL_CASES = [("copy", "save"), ("copy", "load"), ("fit", "train"), ("at fit", "at train")]
+
+
 def features(steps: Sequence[Step]) -> frozenset[str]:
     """The features of a failure at the last of these steps.
 
@@ -139,8 +142,8 @@ def features(steps: Sequence[Step]) -> frozenset[str]:
     for step in steps:
         if step.index is not None and not isinstance(step.op, ops.Build):
             found |= of_operation(step.op)
-        if step.source and not step.source.setup.stepped:
-            found.add("load.untrained")
+        if step.source and getattr(step.op, "into", "") == "live" and not step.after.stepped:
+            found |= {"load.untrained"} if step.before.stepped else set()
     done = Counter(step.op.op for step in steps if step.index is not None)
     found |= {f"{name} again" for name, count in done.items() if count > 1 and name != "train"}
     algorithm = optimizer.algorithm
@@ -153,10 +156,7 @@ def features(steps: Sequence[Step]) -> frozenset[str]:
     if optimizer.schedule:
         found = (found - {"schedule=exponential"}) | {"optimizer.schedule"}
     found |= {f"option={key}" for part in _catalogued(steps) for key in part.options}
-    if "copy" in found:
-        found |= {"save", "load"}
-    if "fit" in found:
-        found.add("train")
+    found |= {general for special, general in _SPECIAL_CASES if special in found}
     return frozenset(found)
 
 

@@ -4,7 +4,7 @@ import random
 import time
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Generic
 
 from weightproof.errors import BadInput, HarnessFault
@@ -98,7 +98,7 @@ class Lane(Generic[P]):
                 self._describe(entry, case.program, case.failure)
             return entry
         found_after = time.monotonic() - self.began
-        case = reduce(self.subject, case, self._reduced_enough)
+        original, case = case.failure, reduce(self.subject, case, self._reduced_enough)
         first = case.examination.failures[0]
         if entry := self.ledger.match(case.failure):
             learnt = [case.unsubstituted]
@@ -109,6 +109,10 @@ class Lane(Generic[P]):
         else:
             entry = self._record(case, found_after)
             learnt = [case.unsubstituted]
+        if original.features >= case.failure.features:  # Only the component has changed.
+            learnt.append(
+                replace(case.failure, oracle=original.oracle, component=original.component)
+            )
         entry.variants += [symptom_of(f) for f in learnt if f and not entry.shows_in(f)]
         return entry
 
