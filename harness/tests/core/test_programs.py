@@ -41,8 +41,10 @@ def test_a_seed_repeats_its_programs_and_another_does_not():
 
 
 def test_programs_and_their_edits_survive_json():
-    for program in generated("keras-tensorflow", 20)[1]:
-        for candidate in [program, *(edit.program for edit in simplify.edits(program, None))]:
+    contract, programs = generated("keras-tensorflow", 20)
+    for program in programs:
+        edits = simplify.edits(program, None, contract)
+        for candidate in [program, *(edit.program for edit in edits)]:
             assert Program.model_validate_json(candidate.model_dump_json()) == candidate
 
 

@@ -46,7 +46,8 @@ ARRAYS = Route(
 )
 CHECKPOINT = Route(
     "checkpoint",
-    "tf.train.Checkpoint(model=model).write({saved})",
+    "build_optimizer(model)\ntf.train.Checkpoint(model=model).write({saved})",
+    "build_optimizer(model)\n"
     "tf.train.Checkpoint(model=model).read({saved}).assert_existing_objects_matched()",
     medium="folder",
     drops={"trainable": "tf.train.Checkpoint: values only; the architecture is the caller's"},

@@ -8,6 +8,7 @@ from weightproof.program import operations as ops
 from weightproof.program.contract import Contract
 from weightproof.program.operations import Program
 from weightproof.program.spec import (
+    ALGORITHMS,
     Call,
     Data,
     Layer,
@@ -94,7 +95,9 @@ def _substitutions(program: Program, contract: Contract) -> Iterator[Change[Prog
     if program.model.precision == "mixed_float16":
         model, scaled = program.model.but(precision="float32"), optimizer.but(loss_scale=True)
         yield "just scaling", partial(program.but, model=model, optimizer=scaled)
-    for algorithm in _before(optimizer.algorithm, PLAIN_ALGORITHMS):
+    namesake = optimizer.algorithm.kind.lower()  # which the reference may be able to compute
+    computed = [Part(kind=namesake)] * (optimizer.algorithm.catalogued and namesake in ALGORITHMS)
+    for algorithm in [*_before(optimizer.algorithm, PLAIN_ALGORITHMS), *computed]:
         yield repr(algorithm), partial(program.but, optimizer=optimizer.but(algorithm=algorithm))
     if optimizer.schedule:
         plain = optimizer.but(schedule=ops.REBOUND_SCHEDULE)

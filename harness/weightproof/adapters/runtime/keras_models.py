@@ -116,12 +116,12 @@ class Holder(keras.layers.Layer):
         return self.inner()(x)
 
     def get_config(self) -> Any:
-        layer = keras.saving.serialize_keras_object(self.inner())
+        layer = keras.layers.serialize(self.inner())
         return {**super().get_config(), "layer": layer, "container": self.container}
 
     @classmethod
     def from_config(cls, config: Any) -> Any:
-        return cls(**{**config, "layer": keras.saving.deserialize_keras_object(config["layer"])})
+        return cls(**{**config, "layer": keras.layers.deserialize(config["layer"])})
 
 
 @keras.saving.register_keras_serializable()
