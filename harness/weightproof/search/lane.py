@@ -56,6 +56,8 @@ class Lane(Generic[P]):
         while time.monotonic() < halfway and (entry := self.ledger.next_to_replay()):
             try:
                 program = files.validate(entry.witness.program, self.subject.program_type, entry.id)
+                if not self.subject.concerns(program):
+                    continue
                 examination = self.subject.examine(program)
             except (BadInput, HarnessFault):
                 continue  # It cannot run here, which says nothing about whether it is fixed.

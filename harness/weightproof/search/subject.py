@@ -107,6 +107,10 @@ class Subject(ABC, Generic[P]):
         """Like `examine`, but free to skip what cannot show this failure or a cause of it."""
         return self.examine(program)
 
+    def concerns(self, program: P) -> bool:
+        """Whether a stored witness is of the kind that is being searched, and worth replaying."""
+        return True
+
     def features(self, program: P) -> frozenset[str]:
         """Every feature that a failure of this program could have, for steering round it."""
         return frozenset()

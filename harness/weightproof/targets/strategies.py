@@ -17,6 +17,10 @@ T = TypeVar("T")
 CHANGES = (ops.RebindWeight, ops.RebindOptimizer, ops.SetRate, ops.Recompile, ops.Freeze)
 """These mean little until the model trains."""
 
+BASIC_WORDS = {"set_weights", "train", "save", "load", "layer=batch_norm", "dense.activation"}
+BASIC_WORDS |= {"algorithm=adam", "algorithm=rmsprop", "optimizer.ema", "optimizer.built"}
+BASIC_WORDS |= {"sgd.momentum"}  # which reduction puts in the place of the other two
+
 
 class Drawer:
     """Draws the parts of one program. All ranges are small, where Hypothesis repeats by seed."""

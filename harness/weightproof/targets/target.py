@@ -18,7 +18,7 @@ from weightproof.program.plan import plan, without_skipped
 from weightproof.program.twin import twin
 from weightproof.results.records import ORACLES, Explanation, Survival, TargetResult
 from weightproof.search.subject import Edit, Examination, Failure, Profile, Subject
-from weightproof.targets import explain, generator, script, simplify
+from weightproof.targets import explain, generator, script, simplify, strategies
 from weightproof.targets.coverage import Coverage
 from weightproof.targets.runner import Runner, is_ours
 from weightproof.workers.environment import Environment
@@ -162,6 +162,9 @@ class Target(Subject[Program]):
             "hazard" if foretold else "defect",
             words.incidental(steps, violation.component),
         )
+
+    def concerns(self, program: Program) -> bool:
+        return self._vocabulary == "full" or words.of_program(program) <= strategies.BASIC_WORDS
 
     def features(self, program: Program) -> frozenset[str]:
         steps = plan(program, self.runner.contract)
