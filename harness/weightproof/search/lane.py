@@ -95,27 +95,27 @@ class Lane(Generic[P]):
 
     def _identify(self, case: Reduction[P]) -> Entry:
         """The finding that a failure belongs to, which may take reducing it to tell."""
-        if entry := self.ledger.match(case.failure):
-            if not entry.script:  # There was no time to replay its own witness.
+        if entry := self.ledger.match(case.failure, case.examination.failures):
+            # There may have been no time to replay its own witness.
+            if not entry.script and entry.shows_in(case.failure):
                 self._describe(entry, case.program, case.failure)
             return entry
         found_after = time.monotonic() - self.began
         original, case = case.failure, reduce(self.subject, case, self._reduced_enough)
-        first = case.examination.failures[0]
-        if entry := self.ledger.match(case.failure):
-            learnt = [case.unsubstituted]
-        elif first is not case.failure:
-            # It cannot be had without an earlier failure, so it is a consequence of that one.
-            entry = self._identify(Reduction(case.program, first, case.examination))
-            learnt = [case.failure, case.unsubstituted]
-        else:
-            entry = self._record(case, found_after)
-            learnt = [case.unsubstituted]
-        if original.features >= case.failure.features:  # Only the component has changed.
-            learnt.append(
+        alike = [case.unsubstituted or case.failure]
+        if original.features >= case.failure.features:  # Only the component may have changed.
+            alike.append(
                 replace(case.failure, oracle=original.oracle, component=original.component)
             )
-        entry.variants += [symptom_of(f) for f in learnt if f and not entry.shows_in(f)]
+        entry, first = self.ledger.match(case.failure), case.examination.failures[0]
+        if entry is None and first is not case.failure:
+            # It cannot be had without an earlier failure, so it is a consequence of that one.
+            entry = self._identify(Reduction(case.program, first, case.examination))
+            entry.consequences += map(symptom_of, [case.failure, *alike])
+            return entry
+        entry = entry or self._record(case, found_after)
+        for failure in alike:
+            entry.variants += [] if entry.shows_in(failure) else [symptom_of(failure)]
         return entry
 
     def _reduced_enough(self, failure: Failure) -> bool:

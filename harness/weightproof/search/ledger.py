@@ -1,7 +1,7 @@
 """The findings on one subject, stored or made in this run, and which of them a failure is."""
 
 import threading
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from weightproof.known.baseline import Known
@@ -44,6 +44,8 @@ class Entry:
     chances: int = 0
     """Generated programs that had every feature it needs."""
     variants: list[Symptom] = field(default_factory=list)
+    consequences: list[Symptom] = field(default_factory=list)
+    """What it leads to. Other bugs can lead there too, so these count only in its company."""
 
     @property
     def symptoms(self) -> list[Symptom]:
@@ -52,8 +54,13 @@ class Entry:
     def shows_in(self, failure: Failure) -> bool:
         return any(matches(symptom, failure) for symptom in self.symptoms)
 
+    def explains(self, failure: Failure, company: Sequence[Failure]) -> bool:
+        follows = any(matches(symptom, failure) for symptom in self.consequences)
+        return self.shows_in(failure) or (follows and any(map(self.shows_in, company)))
+
     def absorb(self, other: "Entry") -> None:
         self.variants += other.variants
+        self.consequences += other.consequences
         self.occurrences += other.occurrences
 
     def finding(self, replay: str) -> Finding:
@@ -118,9 +125,9 @@ class Ledger:
         with self._lock:
             return self._unreplayed.pop(0) if self._unreplayed else None
 
-    def match(self, failure: Failure) -> Entry | None:
+    def match(self, failure: Failure, company: Sequence[Failure] = ()) -> Entry | None:
         """Fixed and flaky findings explain nothing, so that they cannot hide a live bug."""
-        return next((entry for entry in self._live() if entry.shows_in(failure)), None)
+        return next((entry for entry in self._live() if entry.explains(failure, company)), None)
 
     def within_reach(self, features: frozenset[str]) -> list[Entry]:
         """The findings that a program with these features could show again."""

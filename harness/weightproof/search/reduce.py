@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from itertools import takewhile
 from typing import Generic
 
 from weightproof.errors import HarnessFault
@@ -27,7 +28,7 @@ def reduce(
     subject: Subject[P], start: Reduction[P], enough: Callable[[Failure], bool] = lambda _: False
 ) -> Reduction[P]:
     """Take the first edit that still fails in the same way, until none does or it is `enough`."""
-    best = start
+    best, alike = start, subject.same_failure
     seen: dict[str, Examination | None] = {}
 
     def examine(program: P) -> Examination | None:
@@ -39,6 +40,12 @@ def reduce(
                 seen[key] = None
         return seen[key]
 
+    def has_new_cause(failure: Failure, examination: Examination) -> bool:
+        """An edit that brings in another bug would make this one look like its consequence."""
+        old = best.examination.failures
+        causes = takewhile(lambda other: other is not failure, examination.failures)
+        return not all(any(alike(known, cause) for known in old) for cause in causes)
+
     def improve(tried: set[str]) -> bool:
         nonlocal best
         for edit in subject.simpler(best.program, best.failure):
@@ -46,10 +53,10 @@ def reduce(
                 return False
             if edit.label in tried or not (examination := examine(edit.program)):
                 continue
-            same = [f for f in examination.failures if subject.same_failure(start.failure, f)]
-            if same:
+            same = next((f for f in examination.failures if alike(start.failure, f)), None)
+            if same and not has_new_cause(same, examination):
                 before = best.unsubstituted or (best.failure if edit.substitutes else None)
-                best = Reduction(edit.program, same[0], examination, unsubstituted=before)
+                best = Reduction(edit.program, same, examination, unsubstituted=before)
                 return True
             tried.add(edit.label)
             if not examination.failures and any(examination.checks.values()):

@@ -140,4 +140,5 @@ def absence(adapter: Adapter, environment: Environment) -> str:
 def is_ours(error: Error) -> bool:
     """A slip of the kind that Python itself reports, in a line that we wrote."""
     ours = error.file.startswith(("<cell", "<read", "<runtime"))
+    ours = ours and "pickle" not in error.message  # which is written in C, and so has no frame
     return (ours and error.type in SLIPS) or error.function == "compiled"

@@ -1,0 +1,79 @@
+"""When two failures are one finding, and when one must not hide the other."""
+
+from types import SimpleNamespace
+
+import pytest
+
+from weightproof.adapters import keras_contract
+from weightproof.program import words
+from weightproof.program.operations import Load, Program, Save, Train
+from weightproof.program.plan import plan
+from weightproof.program.spec import Layer, ModelSpec
+from weightproof.results.records import Explanation, Witness
+from weightproof.search.ledger import Entry, Ledger, symptom_of
+from weightproof.search.reduce import Reduction, reduce
+from weightproof.search.subject import Edit, Examination, Failure
+
+
+def failure(component, *features):
+    return Failure("weight-round-trip", component, frozenset(features), None)
+
+
+def entry(found):
+    witness = Witness(target="t", symptom=symptom_of(found), program={})
+    return Entry(witness.symptom.id_on("t"), "new", "defect", witness, Explanation(summary=""))
+
+
+def test_a_finding_matches_only_programs_with_all_that_it_needs():
+    ledger = Ledger()
+    known = ledger.add(entry(failure("slot", "load", "route=h5")))
+    assert ledger.match(failure("slot", "load", "route=h5", "fit")) is known
+    assert ledger.match(failure("slot", "load")) is None
+    assert ledger.match(failure("weight", "load", "route=h5")) is None
+
+
+def test_the_order_of_discovery_does_not_decide_how_many_findings_there_are():
+    general, special = failure("rng", "load"), failure("rng", "load", "layer.catalogued")
+    ledger = Ledger()
+    ledger.add(entry(special))
+    added = ledger.add(entry(general))
+    assert ledger.entries == [added]
+    assert ledger.match(special) is added
+
+
+def test_a_consequence_is_explained_only_beside_its_cause():
+    cause, effect = failure("variables", "load"), failure("output", "load")
+    ledger = Ledger()
+    known = ledger.add(entry(cause))
+    known.consequences.append(symptom_of(effect))
+    assert ledger.match(effect, [cause, effect]) is known
+    assert ledger.match(effect, [effect]) is None
+
+
+def test_reduction_does_not_slip_into_the_shadow_of_another_bug():
+    ours, other = failure("output"), failure("variables")
+    start, plainer = Program(operations=[Save(route="weights")]), Program(operations=[Save()])
+    subject = SimpleNamespace(
+        simpler=lambda program, _: [Edit("route", plainer)] * (program == start),
+        reexamine=lambda *_: Examination([other, ours]),
+        same_failure=lambda a, b: a.component == b.component,
+    )
+    assert reduce(subject, Reduction(start, ours, Examination([ours]))).program == start
+
+
+@pytest.mark.parametrize(
+    ("layer", "route", "blamed"),
+    [
+        ({}, None, True),
+        ({"options": {"use_bias": False}}, None, False),
+        ({"frozen": True}, None, False),
+        ({}, "h5", False),
+    ],
+)
+def test_a_class_is_blamed_only_if_nothing_else_about_it_is_needed(layer, route, blamed):
+    model = ModelSpec(layers=[Layer(name="l0", kind="GRU", **layer)])
+    program = Program(model=model, operations=[Train(), Save(route=route), Load()])
+    steps = plan(program, keras_contract.keras3("3.16.0", "jax"))[:-1]
+    needs = words.features(steps) - words.incidental(steps, "weight")
+    assert ("layer=GRU" in needs) == blamed
+    assert "train" not in needs
