@@ -54,6 +54,8 @@ def test_reduction_does_not_slip_into_the_shadow_of_another_bug():
     ours, other = failure("output"), failure("variables")
     start, plainer = Program(operations=[Save(route="weights")]), Program(operations=[Save()])
     subject = SimpleNamespace(
+        hurried=lambda program: program,
+        unhurried=lambda program: program,
         simpler=lambda program, _: [Edit("route", plainer)] * (program == start),
         reexamine=lambda *_: Examination([other, ours]),
         same_failure=lambda a, b: a.component == b.component,

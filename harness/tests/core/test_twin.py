@@ -32,7 +32,8 @@ def runner():
 )
 def test_the_twin_keeps_only_the_training_that_counts(runner, operations, expected):
     program = Program(operations=operations)
-    assert twin(program, runner.run(program)).operations == tuple(Train(seed=s) for s in expected)
+    other = twin(program, runner.run(program), runner.contract)
+    assert other.operations == tuple(Train(seed=s) for s in expected)
 
 
 @pytest.mark.parametrize(
@@ -49,6 +50,6 @@ def test_fit_is_unrolled_with_what_its_callbacks_do(callback, expected):
     fit = Fit(epochs=2, batches=2, callbacks=[callback])
     program = Program(optimizer=OptimizerSpec(ema=True), operations=[fit])
     history = History(tuple(map(Event, plan(program, Reference().contract({})))))
-    other = twin(program, history)
+    other = twin(program, history, Reference().contract({}))
     assert " ".join(op.op for op in other.operations) == expected
     assert "reused" not in describe.sequence(other)

@@ -113,6 +113,7 @@ CONFLICTS = (
     ("predict.via=export", "layer.catalogued"),
 )
 
+TRACED = frozenset({"default", "compiled"})
 RETRACING = "the tf.function guide: a trace keeps the Python objects that it saw"
 HAZARDS = {
     "rebind_weight": RETRACING,
@@ -146,7 +147,8 @@ def keras3(version: str, backend: str) -> Contract:
     if backend == "torch":
         # Eager is the default there, and compiling takes a C++ compiler and ten seconds a model.
         words -= {"model.mode=eager", "model.mode=compiled"}
-    return Contract(Dialect(), frozenset(words), routes, layouts(version), CONFLICTS, HAZARDS)
+    contract = Contract(Dialect(), frozenset(words), routes, layouts(version), CONFLICTS, HAZARDS)
+    return replace(contract, traced_apart=TRACED) if backend == "tensorflow" else contract
 
 
 def keras2() -> Contract:
@@ -161,4 +163,5 @@ def keras2() -> Contract:
         layouts("2"),
         CONFLICTS,
         HAZARDS,
+        traced_apart=TRACED,
     )

@@ -73,6 +73,8 @@ class Contract:
     hazards: Mapping[str, str] = field(default_factory=dict)
     """By word, where the framework's docs warn of what it leads to."""
     catalogue: Catalogue = Catalogue()
+    traced_apart: frozenset[str] = frozenset()
+    """The modes in which `fit` and single steps are traced apart, and may round differently."""
     sets_extras: bool = True
     """Setting the optimizer's state also sets accumulated gradients and averages."""
 

@@ -1,15 +1,17 @@
 """A program's twin: the same training, never interrupted and never watched."""
 
 from weightproof.program import operations as ops
+from weightproof.program.contract import Contract
 from weightproof.program.history import Event, History, identical, select
 
 RATES = (0.03125, 0.015625, 0.0078125, 0.00390625)
 """What the `rate` callback sets at the start of each epoch."""
 
-_UNROLLABLE = {"read", "write", "stop", "interrupt", "backup", "checkpoint", "rate", "swap_ema"}
+_ONLOOKERS = {"read", "backup", "checkpoint"}
+_UNROLLABLE = _ONLOOKERS | {"write", "stop", "interrupt", "rate", "swap_ema"}
 
 
-def twin(program: ops.Program, history: History) -> ops.Program | None:
+def twin(program: ops.Program, history: History, contract: Contract) -> ops.Program | None:
     """The twin of a program that ran to its end, or `None` if it has none.
 
     The history decides only what the docs leave open: when slots come into being, and whether a
@@ -32,7 +34,7 @@ def twin(program: ops.Program, history: History) -> ops.Program | None:
                 else:
                     operations += [ops.Save(route=source.route.name), ops.Load()]
         elif isinstance(op, ops.Fit):
-            operations += _unrolled(op, event)
+            operations += _unrolled(op, event, contract)
         elif not isinstance(op, (*ops.PASSIVE, ops.Build)):
             operations.append(op)
         if event.state.keys() - before.state.keys() and _only_builds(event):
@@ -52,13 +54,16 @@ def _only_builds(event: Event) -> bool:
     )
 
 
-def _unrolled(fit: ops.Fit, event: Event) -> list[ops.Operation]:
+def _unrolled(fit: ops.Fit, event: Event, contract: Contract) -> list[ops.Operation]:
     """`fit` as the single steps that it stands for."""
     kinds = {callback.kind for callback in fit.callbacks}
     model = event.step.after.model
     lossy = select(event.state, "rng") or any(layer.adapted for layer in model.layers)
-    if kinds - _UNROLLABLE - {"swap_ema_on_epoch"} or ("backup" in kinds and lossy):
-        return [fit.but(callbacks=[callback.but(reused=False) for callback in fit.callbacks])]
+    if "backup" in kinds and lossy:
+        return [fit]
+    if kinds - _UNROLLABLE - {"swap_ema_on_epoch"} or model.mode in contract.traced_apart:
+        acting = [c.but(reused=False) for c in fit.callbacks if c.kind not in _ONLOOKERS]
+        return [fit.but(callbacks=acting)]
     if "swap_ema_on_epoch" in kinds and kinds & {"write", "interrupt", "swap_ema"}:
         return [fit]  # The docs do not say which of the two sets of weights these then meet.
     operations: list[ops.Operation] = []

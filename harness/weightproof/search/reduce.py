@@ -28,43 +28,70 @@ def reduce(
     subject: Subject[P], start: Reduction[P], enough: Callable[[Failure], bool] = lambda _: False
 ) -> Reduction[P]:
     """Take the first edit that still fails in the same way, until none does or it is `enough`."""
-    best, alike = start, subject.same_failure
-    seen: dict[str, Examination | None] = {}
-
-    def examine(program: P) -> Examination | None:
-        key = program.model_dump_json()
-        if key not in seen:
-            try:
-                seen[key] = subject.reexamine(program, start.failure)
-            except HarnessFault:
-                seen[key] = None
-        return seen[key]
-
-    def has_new_cause(failure: Failure, examination: Examination) -> bool:
-        """An edit that brings in another bug would make this one look like its consequence."""
-        old = best.examination.failures
-        causes = takewhile(lambda other: other is not failure, examination.failures)
-        return not all(any(alike(known, cause) for known in old) for cause in causes)
-
-    def improve(tried: set[str]) -> bool:
-        nonlocal best
-        for edit in subject.simpler(best.program, best.failure):
-            if enough(best.failure):
-                return False
-            if edit.label in tried or not (examination := examine(edit.program)):
-                continue
-            same = next((f for f in examination.failures if alike(start.failure, f)), None)
-            if same and not has_new_cause(same, examination):
-                before = best.unsubstituted or (best.failure if edit.substitutes else None)
-                best = Reduction(edit.program, same, examination, unsubstituted=before)
-                return True
-            tried.add(edit.label)
-            if not examination.failures and any(examination.checks.values()):
-                best = replace(best, neighbour=edit.program)
-        return False
-
+    reducer = _Reducer(subject, start)
+    reducer.attempt(subject.hurried(start.program))
     for _ in range(PASSES):
         tried: set[str] = set()
-        while improve(tried):
+        while reducer.improve(tried, enough):
             pass
-    return replace(best, executions=len(seen))
+    if not enough(reducer.best.failure):
+        reducer.unhurry()
+    return replace(reducer.best, executions=len(reducer.seen))
+
+
+class _Reducer(Generic[P]):
+    def __init__(self, subject: Subject[P], start: Reduction[P]) -> None:
+        self.best = start
+        self.seen: dict[str, Examination | None] = {}
+        self._subject, self._original = subject, start.failure
+
+    def improve(self, tried: set[str], enough: Callable[[Failure], bool]) -> bool:
+        for edit in self._subject.simpler(self.best.program, self.best.failure):
+            if enough(self.best.failure):
+                return False
+            if edit.label in tried:
+                continue
+            if self.attempt(edit.program, substitutes=edit.substitutes):
+                return True
+            tried.add(edit.label)
+            if self._passes(edit.program):
+                self.best = replace(self.best, neighbour=edit.program)
+        return False
+
+    def attempt(self, program: P, *, substitutes: bool = False) -> bool:
+        """Make this the best program, if it is another and fails in the same way."""
+        best, alike = self.best, self._subject.same_failure
+        if program == best.program or not (examination := self._examine(program)):
+            return False
+        same = next((f for f in examination.failures if alike(self._original, f)), None)
+        # An edit that brings in another bug would make this one look like its consequence.
+        causes = takewhile(lambda other: other is not same, examination.failures)
+        if not same or not all(any(alike(f, c) for f in best.examination.failures) for c in causes):
+            return False
+        before = best.unsubstituted or (best.failure if substitutes else None)
+        self.best = Reduction(program, same, examination, unsubstituted=before)
+        return True
+
+    def unhurry(self) -> None:
+        hasty = self.best
+        if not self.attempt(self._subject.unhurried(hasty.program)):
+            return
+        if hasty.neighbour and self._passes(near := self._subject.unhurried(hasty.neighbour)):
+            self.best = replace(self.best, neighbour=near)
+        if before := hasty.unsubstituted:
+            haste = hasty.failure.features - self.best.failure.features
+            before = replace(before, features=before.features - haste)
+            self.best = replace(self.best, unsubstituted=before)
+
+    def _passes(self, program: P) -> bool:
+        examination = self._examine(program)
+        return bool(examination and not examination.failures and any(examination.checks.values()))
+
+    def _examine(self, program: P) -> Examination | None:
+        key = program.model_dump_json()
+        if key not in self.seen:
+            try:
+                self.seen[key] = self._subject.reexamine(program, self._original)
+            except HarnessFault:
+                self.seen[key] = None
+        return self.seen[key]

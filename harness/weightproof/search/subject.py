@@ -107,6 +107,14 @@ class Subject(ABC, Generic[P]):
         """Like `examine`, but free to skip what cannot show this failure or a cause of it."""
         return self.examine(program)
 
+    def hurried(self, program: P) -> P:
+        """Its like that runs fastest. If that fails too, it is the one that is reduced."""
+        return program
+
+    def unhurried(self, program: P) -> P:
+        """A reduced program as people would run it."""
+        return program
+
     def concerns(self, program: P) -> bool:
         """Whether a stored witness is of the kind that is being searched, and worth replaying."""
         return True

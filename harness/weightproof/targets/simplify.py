@@ -52,7 +52,7 @@ def _removals(program: Program, failing: int | None) -> Iterator[Change[Program]
     operations = program.operations
     if failing is not None:
         yield "the rest", partial(program.but, operations=operations[: failing + 1])
-    # Eager programs run fastest, so that is the last thing to be taken away.
+    # Eager programs run fastest, so the reducer takes that away only when it is done.
     plainest = partial(ModelSpec, mode="eager" if program.model.mode == "eager" else "default")
     yield "the setup", partial(_with_model, program.but(optimizer=OptimizerSpec()), plainest)
     yield "the model", partial(_with_model, program, plainest)
@@ -70,7 +70,8 @@ def _removals(program: Program, failing: int | None) -> Iterator[Change[Program]
         yield f"optimizer {label}", partial(_with_optimizer, program, make_optimizer)
     for label, make_model in _plainer_model(program.model):
         yield f"model {label}", partial(_with_model, program, make_model)
-    yield "the mode", partial(program.but, model=program.model.but(mode="default"))
+    if program.model.mode == "compiled":
+        yield "compiling", partial(program.but, model=program.model.but(mode="default"))
 
 
 def _substitutions(program: Program, contract: Contract) -> Iterator[Change[Program]]:

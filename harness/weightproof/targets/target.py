@@ -136,7 +136,7 @@ class Target(Subject[Program]):
         return error is not None
 
     def _with_twins(self, program: Program, history: History) -> History:
-        other = twin(program, history)
+        other = twin(program, history, self.runner.contract)
         if other is None:
             return history
         twins = [self.runner.run(other, watch=False)]
@@ -162,6 +162,15 @@ class Target(Subject[Program]):
             "hazard" if foretold else "defect",
             words.incidental(steps, violation.component),
         )
+
+    def hurried(self, program: Program) -> Program:
+        eager = program.but(model=program.model.but(mode="eager"))
+        contract = self._contract(catalogued=any(part.catalogued for part in program.parts))
+        return program if words.unsupported(eager, contract) else eager
+
+    def unhurried(self, program: Program) -> Program:
+        eager = program.model.mode == "eager"
+        return program.but(model=program.model.but(mode="default")) if eager else program
 
     def concerns(self, program: Program) -> bool:
         return self._vocabulary == "full" or words.of_program(program) <= strategies.BASIC_WORDS
