@@ -46,7 +46,7 @@ def is_tame(arrays: Iterable[Array]) -> bool:
 
 
 def prediction(model: ModelSpec, dialect: Dialect, weights: State, x: Array) -> Estimate | None:
-    if not (network.computable(model) and is_tame(weights.values())):
+    if not (_computable(model, weights) and is_tame(weights.values())):
         return None
     with np.errstate(all="ignore"):
         exact, *noisy = [
@@ -61,7 +61,7 @@ def step(
     """The loss and the state after one step, as far as they can be told. Averages are left out."""
     random = any(layer.kind == "dropout" for layer in model.layers)
     weights = select(state, "weight")
-    if random or not (network.computable(model) and optimizer.computable(spec)):
+    if random or not (_computable(model, weights) and optimizer.computable(spec)):
         return {}
     with np.errstate(all="ignore"):
         state = {name: value.astype(np.float64) for name, value in state.items()}
@@ -86,6 +86,12 @@ def blend(old: Array, weight: Array, value: Array) -> Estimate:
     """The room for a moving average."""
     size = np.maximum(np.abs(old), np.abs(weight))
     return Estimate(value, 8 * ROUNDING * size.astype(np.float64) + SMALLEST_NORMAL)
+
+
+def _computable(model: ModelSpec, weights: State) -> bool:
+    """A model that has lost a weight is the structure oracle's business."""
+    reported = set(map(owner_of, weights))
+    return network.computable(model) and reported >= network.shapes(model).keys()
 
 
 def _passes(weights: State, dialect: Dialect, *, training: bool) -> list[Pass]:

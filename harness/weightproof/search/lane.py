@@ -2,12 +2,13 @@
 
 import random
 import time
+import traceback
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Generic
 
-from weightproof.errors import BadInput, HarnessFault
+from weightproof.errors import BadInput, HarnessFault, Unavailable
 from weightproof.results import files
 from weightproof.results.records import Witness
 from weightproof.search.ledger import Entry, Ledger, symptom_of
@@ -79,9 +80,12 @@ class Lane(Generic[P]):
                 entry.chances += 1
             try:
                 self._try(program)
-            except HarnessFault as fault:
+            except (BadInput, Unavailable, OSError):
+                raise
+            except Exception as fault:  # It makes the run inconclusive, but costs one program.
+                account = fault if isinstance(fault, HarnessFault) else traceback.format_exc()
                 self.tally.programs += 1
-                self.tally.errors.append(f"weightproof's own fault: {fault}")
+                self.tally.errors.append(f"weightproof's own fault: {account}")
             self.on_program()
 
     def _try(self, program: P) -> None:
