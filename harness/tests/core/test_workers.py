@@ -29,6 +29,17 @@ def test_cells_share_a_scope_and_stop_at_the_first_error(worker):
     assert worker.run([Cell("", "x")])[0].error.type == "NameError"
 
 
+def test_a_process_aside_is_fresh_and_the_warm_one_comes_back_even_if_it_dies():
+    warmth = [Cell("", "hasattr(sys, 'warm')")]
+    with closing(Worker(Environment(), PRELUDE)) as worker:
+        worker.run([Cell("sys.warm = True")])
+        with worker.aside():
+            assert worker.run(warmth)[0].value is False
+            assert worker.run([Cell("os._exit(7)")])[0].error.type == "ProcessDied"
+            assert worker.run(warmth)[0].value is False
+        assert worker.run(warmth)[0].value is True
+
+
 @pytest.mark.parametrize(
     ("source", "kind", "cause"),
     [

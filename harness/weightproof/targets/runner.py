@@ -1,6 +1,7 @@
 """One adapter in one worker: it turns programs into histories."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import cache
 from typing import Any
@@ -33,7 +34,7 @@ class Runner:
         prelude = Cell("\n".join([adapter.library.whole(), *preloads]), "versions()")
         variables = {**ONE_THREAD, **QUIET, **adapter.variables}
         self.worker = Worker(environment, prelude, variables, fork=adapter.fork)
-        self._runs = 0
+        self._runs, self._strict = 0, False
         # Not `cached_property`, whose one lock in Python 3.11 would make all workers start in turn.
         self._versions, self._contract = cache(self._start), cache(self._read_contract)
         self._catalogue = cache(self._survey)
@@ -83,15 +84,27 @@ class Runner:
             found.get("left_out", ()),
         )
 
+    @contextmanager
+    def afresh(self) -> Iterator[None]:
+        """Runs happen in a new process and with the compiler's defaults, as a user's would."""
+        self._strict = True
+        try:
+            with self.worker.aside():
+                yield
+        finally:
+            self._strict = False
+
     def run(self, program: Program, *, watch: bool = True) -> History:
         """Unwatched, only the end is looked at."""
         self._runs += 1
         steps, events = plan(program, self.contract), list[Event]()
         watch_from = 0 if watch else steps[-1].number
-        with self.worker.folder() as folder:
+        if self._runs % RUNS_PER_PROCESS == 0:
+            self.worker.refresh()
+        with self.worker.folder() as folder, ExitStack() as later_processes:
             for passages in processes(self.adapter, steps):
-                if events or self._runs % RUNS_PER_PROCESS == 0:
-                    self.worker.refresh()
+                if events:
+                    later_processes.enter_context(self.worker.aside())
                 events += self.run_process(passages, str(folder), watch_from)
                 if events[-1].error:
                     break
@@ -102,7 +115,7 @@ class Runner:
     ) -> list[Event]:
         # Optimizing a graph takes far longer than running it once. Programs that ask for
         # compilation are the share that still meets the optimizers, and so does every script.
-        quickly = passages[0].step.after.model.mode != "compiled"
+        quickly = passages[0].step.after.model.mode != "compiled" and not self._strict
         cells = [Cell(f"reset()\ncompile_quickly({quickly})\nfolder = {folder!r}")]
         for passage in passages:
             views = passage.views if passage.step.number >= watch_from else {}

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 
 from weightproof import oracles
@@ -75,10 +76,9 @@ class Target(Subject[Program]):
                 yield self._crashed_twins.pop()
 
     def examine(self, program: Program, *, fresh: bool = False) -> Examination:
-        if fresh:
-            self.runner.worker.refresh()
         self._coverage.add(program)
-        return self._examine(program, twins=True)
+        with self.runner.afresh() if fresh else nullcontext():
+            return self._examine(program, twins=True)
 
     def reexamine(self, program: Program, failure: Failure) -> Examination:
         return self._examine(program, twins=failure.oracle == resume.NAME)
@@ -211,12 +211,12 @@ class Target(Subject[Program]):
 
     def run_script(self, source: str) -> int | None:
         """Its exit status, or `None` if it broke down. The worker spares it the slow imports."""
-        with self.runner.worker.folder() as folder:
+        worker = self.runner.worker
+        # A script's decorators would register its own classes in the place of ours.
+        with worker.folder() as folder, worker.aside() if "\n@" in source else nullcontext():
             (path := folder / "script.py").write_text(source, encoding="utf-8")
             run = f"__import__('runpy').run_path({str(path)!r}, run_name='__main__')"
-            (reply,) = self.runner.worker.run([Cell(f"reset()\ncompile_quickly(False)\n{run}")])
-        if "\n@" in source:  # Its decorators have registered its own classes in the place of ours.
-            self.runner.worker.refresh()
+            (reply,) = worker.run([Cell(f"reset()\ncompile_quickly(False)\n{run}")])
         exited = reply.error is not None and reply.error.type == "SystemExit"
         return int(reply.error.message) if reply.error and exited else None
 

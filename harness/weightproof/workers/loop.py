@@ -91,6 +91,9 @@ def serve(channel: Channel, prelude: Dict[str, Any]) -> None:
         request = channel.receive()
         if request.get("retire"):
             return
+        if request.get("pause"):
+            os.kill(os.getpid(), signal.SIGSTOP)
+            continue
         if not request["keep"]:
             scope = dict(prelude)
         for number, cell in enumerate(request["cells"]):
@@ -99,19 +102,32 @@ def serve(channel: Channel, prelude: Dict[str, Any]) -> None:
 
 
 def supervise(channel: Channel, prelude: Dict[str, Any]) -> None:
-    """Fork a serving child, report its end, and fork the next when the controller says so."""
+    """Fork a serving child, report its end, and fork the next when the controller says so.
+
+    A child that pauses is stood in for by new ones, until the controller asks to resume it.
+    """
+    paused, resume = 0, False
     while True:
-        child = os.fork()
+        if paused and resume:
+            child, paused = paused, 0
+            os.kill(child, signal.SIGCONT)
+        else:
+            child = os.fork()
         if child == 0:
             with contextlib.suppress(EOFError, BrokenPipeError):
                 serve(channel, prelude)
             os._exit(0)
-        _, status = os.waitpid(child, 0)
+        _, status = os.waitpid(child, os.WUNTRACED)
+        if os.WIFSTOPPED(status):
+            paused, resume = child, False
+            continue
         code = -os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status)
         channel.send(wire["encode"]({"ended": code}))
         # A request that the dead child never read must not be answered by the next one.
-        while not channel.receive().get("fork"):
-            pass
+        request = channel.receive()
+        while not request.get("fork"):
+            request = channel.receive()
+        resume = request.get("resume")
         channel.send(wire["encode"]({"forking": True}))
 
 

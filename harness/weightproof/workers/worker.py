@@ -66,7 +66,7 @@ class Worker:
         self._scratch: Path | None = None
         self._greeting: Any = None
         self._output = b""
-        self._aborted = False
+        self._aborted = self._aside = False
 
     def start(self) -> Any:
         """The value that the prelude read. Raises `Unavailable` if the prelude cannot run."""
@@ -103,6 +103,21 @@ class Worker:
             self._receive(self.patience)
         else:
             self._kill()
+
+    @contextlib.contextmanager
+    def aside(self) -> Iterator[None]:
+        """Like `refresh`, but afterwards the warm process goes on, with all that it compiled."""
+        if self._aside or not (self._process and self._fork):
+            self.refresh()
+            yield
+            return
+        self._send({"pause": True})
+        self._aside = True
+        try:
+            yield
+        finally:
+            self._aside = False
+            self.refresh()
 
     @contextlib.contextmanager
     def folder(self) -> Iterator[Path]:
@@ -192,7 +207,7 @@ class Worker:
     def _fork_again(self) -> None:
         """The answer proves that a death left neither pipe out of step."""
         self._output = b""
-        self._send({"fork": True})
+        self._send({"fork": True, "resume": not self._aside})
         with contextlib.suppress(TimeoutError, EOFError):
             if self._message(self.patience) == {"forking": True}:
                 return
