@@ -120,6 +120,8 @@ class Drawer:
         if name == "fit":
             fields |= self._fit(fields)
         op = kind(**fields)
+        if isinstance(op, ops.Fit) and any(callback.reused for callback in op.callbacks):
+            return [op.but(callbacks=[c.but(reused=False) for c in op.callbacks]), self._again(op)]
         if isinstance(op, CHANGES) and self.coin():
             return [op, *self.training(model)]
         if isinstance(op, ops.LoadDamaged):
@@ -159,8 +161,6 @@ class Drawer:
 
     def _again(self, op: ops.Operation) -> ops.Operation:
         """Much goes wrong only the second time, with what the first time left behind."""
-        if isinstance(op, ops.Fit) and "callback.reused" in self._swarm.words:
-            op = op.but(callbacks=[c.but(reused=not c.timed) for c in op.callbacks])
         return op.but(seed=self.pick(range(50))) if hasattr(op, "seed") else op
 
     def program(self) -> ops.Program:

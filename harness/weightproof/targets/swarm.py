@@ -16,7 +16,7 @@ from weightproof.targets.coverage import Coverage
 STAPLES = {"train": 0.9, "save": 1.0, "load": 1.0, "fit": 0.5, "set_weights": 0.6, "copy": 0.4}
 STAPLES |= {"optimizer.ema": 0.5, "load.into=live": 0.5, "dense.activation": 0.6}
 STAPLES |= {"sgd.momentum": 0.8, "layer=batch_norm": 0.5, "callback.per_batch": 0.7}
-STAPLES |= {"callback.reused": 0.8, "set_weights.scope=optimizer": 0.5, "set_weights.keep": 0.4}
+STAPLES |= {"callback.reused": 0.5, "set_weights.scope=optimizer": 0.5, "set_weights.keep": 0.4}
 STAPLES |= {"model.style=functional": 0.5, "wrapper=functional": 0.4, "wrapper=sequential": 0.3}
 STAPLES |= {"freeze.same_optimizer": 0.5, "thaw.same_optimizer": 0.5, "set_rate.schedule": 0.5}
 STAPLES |= {"model.mode=eager": 0.55}  # Tracing a step takes several times as long as running it.
