@@ -149,7 +149,7 @@ def features(steps: Sequence[Step]) -> frozenset[str]:
     algorithm = optimizer.algorithm
     if algorithm.kind != "sgd" or algorithm.options.get("momentum"):
         found = (found - {"sgd.momentum"}) | {"optimizer.slots"}
-    if any(layer.random or layer.kind == "dropout" for layer in model.layers):
+    if any(map(_is_random, model.layers)):
         found = (found - {"layer=dropout"}) | {"layer.random"}
     if model.precision == "mixed_float16":  # which brings loss scaling with it
         found.add("optimizer.loss_scale")
@@ -172,12 +172,16 @@ def incidental(steps: Sequence[Step], component: str) -> frozenset[str]:
         found |= {"train.overflow", "fit", "fit.overflow", "set_weights", "set_weights.awkward"}
     routed = any(getattr(step.op, "route", None) for step in steps)
     for part in _catalogued(steps):
-        random = isinstance(part, Layer) and part.random and component == "rng"
+        random = isinstance(part, Layer) and _is_random(part) and component == "rng"
         if part.options or routed or random or (isinstance(part, Layer) and part.frozen):
             found |= {w for role in spec.KINDS for w in _of_part(role, part)}
         if random:
             found |= {f"option={key}" for key in part.options}
     return frozenset(found)
+
+
+def _is_random(layer: Layer) -> bool:
+    return layer.random or any("dropout" in name for name in (layer.kind, *layer.options))
 
 
 def _catalogued(steps: Sequence[Step]) -> list[Part]:
