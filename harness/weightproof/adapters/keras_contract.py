@@ -113,7 +113,6 @@ CONFLICTS = (
     ("predict.via=export", "layer.catalogued"),
 )
 
-TRACED = frozenset({"default", "compiled"})
 RETRACING = "the tf.function guide: a trace keeps the Python objects that it saw"
 HAZARDS = {
     "rebind_weight": RETRACING,
@@ -148,7 +147,7 @@ def keras3(version: str, backend: str) -> Contract:
         # Eager is the default there, and compiling takes a C++ compiler and ten seconds a model.
         words -= {"model.mode=eager", "model.mode=compiled"}
     contract = Contract(Dialect(), frozenset(words), routes, layouts(version), CONFLICTS, HAZARDS)
-    return replace(contract, traced_apart=TRACED) if backend == "tensorflow" else contract
+    return _on_tensorflow(contract) if backend == "tensorflow" else contract
 
 
 def keras2() -> Contract:
@@ -156,12 +155,18 @@ def keras2() -> Contract:
     absent |= {"callback=swap_ema", "callback=swap_ema_on_epoch"}
     unlisted = "Optimizer.variables: neither the rate nor the loss scale is among them"
     arrays = replace(ARRAYS, drops=NOT_WEIGHTS | {"rate": unlisted, "scale": unlisted})
-    return Contract(
+    contract = Contract(
         Dialect(ema_starts_with_copy=False, counts_skipped_steps=True),
         frozenset(WORDS - absent),
         [KERAS, WEIGHTS, H5, arrays, CHECKPOINT, SAVED_MODEL, *COPIES],
         layouts("2"),
         CONFLICTS,
         HAZARDS,
-        traced_apart=TRACED,
     )
+    return _on_tensorflow(contract)
+
+
+def _on_tensorflow(contract: Contract) -> Contract:
+    # A loss that is given logits from a sigmoid looks behind it, and warns that this is a mistake.
+    conflicts = [*contract.conflicts, ("dense.activation", "model.loss=cross_entropy")]
+    return replace(contract, conflicts=conflicts, traced_apart=frozenset({"default", "compiled"}))

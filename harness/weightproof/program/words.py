@@ -160,14 +160,16 @@ def features(steps: Sequence[Step]) -> frozenset[str]:
     return frozenset(found)
 
 
-def incidental(steps: Sequence[Step], component: str) -> frozenset[str]:
+def incidental(steps: Sequence[Step], component: str, *, crashed: bool = False) -> frozenset[str]:
     """The features that even a reduced witness has only by accident.
 
     Training is just one way to have something that a load can lose, and there are several ways to
     overflow. A class is just one example if the failure also needs an option, a route other than
     the main one, or that the layer is frozen or random.
     """
-    found = {"train"} if steps[-1].source else set()
+    found = {"train"} if steps[-1].source or isinstance(steps[-1].op, ops.Save) else set()
+    if crashed:  # Its component says where, whichever operation gets there.
+        found |= {position(steps[-1]), "at train"}
     if component.endswith(NOT_FINITE):
         found |= {"train.overflow", "fit", "fit.overflow", "set_weights", "set_weights.awkward"}
     routed = any(getattr(step.op, "route", None) for step in steps)

@@ -70,7 +70,9 @@ class Target(Subject[Program]):
 
     def programs(self, seed: int) -> Iterator[Program]:
         contract = self._contract(catalogued=self._vocabulary == "full")
-        for program in generator.programs(contract, self._vocabulary, self._coverage, seed):
+        offered = Coverage()  # Apart from what ran, so that no baseline changes a seed's programs.
+        for program in generator.programs(contract, self._vocabulary, offered, seed):
+            offered.add(program)
             yield program
             while self._crashed_twins:
                 yield self._crashed_twins.pop()
@@ -160,7 +162,7 @@ class Target(Subject[Program]):
             features,
             Sighting(violation, history),
             "hazard" if foretold else "defect",
-            words.incidental(steps, violation.component),
+            words.incidental(steps, violation.component, crashed=oracle == no_crash.NAME),
         )
 
     def hurried(self, program: Program) -> Program:
