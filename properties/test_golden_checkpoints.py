@@ -19,17 +19,30 @@ from weightproof import environments
 from weightproof.adapters import registry
 from weightproof.targets.runner import Runner
 from weightproof.upgrades import golden
+from weightproof.upgrades.subject import GOLDEN
 
 FOLDER = Path(__file__).parents[1] / golden.FOLDER
 
 
-@pytest.mark.parametrize("target", golden.recorded_targets(FOLDER))
-def test_golden_checkpoints_load_as_they_were_saved(target, weightproof_session):
+@pytest.fixture(scope="module")
+def loaded(request, weightproof_session):
+    """One search for the targets of all selected tests, so that they share the cores."""
     settings = weightproof_session.settings
-    if settings.targets and target not in settings.targets:
+    tests = [test for test in request.session.items if "loaded" in test.fixturenames]
+    selected = [test.callspec.params["target"] for test in tests]
+
+    def reading(target):
+        environment = environments.resolve(settings.pins, settings.python, target)
+        reader = Runner(registry.adapter(target), environment)
+        return golden.request(reader, FOLDER, required=bool(settings.targets))
+
+    wanted = [target for target in selected if target in (settings.targets or selected)]
+    return weightproof_session.search("golden", lambda: [reading(target) for target in wanted])
+
+
+@pytest.mark.parametrize("target", golden.recorded_targets(FOLDER))
+def test_golden_checkpoints_load_as_they_were_saved(target, loaded, weightproof_session):
+    name = target + GOLDEN
+    if name not in {result.name for result in loaded.results.targets}:
         pytest.skip("Other targets were asked for.")
-    environment = environments.resolve(settings.pins, settings.python, target)
-    reader = Runner(registry.adapter(target), environment)
-    request = golden.request(reader, FOLDER, required=bool(settings.targets))
-    outcome = weightproof_session.search(request.name, lambda: [request])
-    weightproof_session.judge(outcome, request.name)
+    weightproof_session.judge(loaded, name)
