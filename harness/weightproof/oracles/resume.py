@@ -10,7 +10,7 @@ import numpy as np
 
 from weightproof.oracles.violation import Check, Probe, Violation, contrast
 from weightproof.program.contract import Contract
-from weightproof.program.history import Array, History, component_of, identical, select
+from weightproof.program.history import History, component_of, identical_but_for_nan, select
 
 NAME = "resume"
 NEEDS = ("train",)
@@ -44,14 +44,10 @@ def first_difference(one: History, other: History) -> tuple[str, str] | None:
     a, b = one.events[-1], other.events[-1]
     for component in CAUSES_FIRST:
         for name in select({**a.state, **b.state}, component):
-            if not _same(a.state.get(name), b.state.get(name)):
+            if not identical_but_for_nan(a.state.get(name), b.state.get(name)):
                 return "live", name
-    return None if _same(a.result.get("output"), b.result.get("output")) else ("result", "output")
-
-
-def _same(a: Array | None, b: Array | None) -> bool:
-    """Arithmetic makes no promise about the bits inside a NaN."""
-    if a is None or b is None or "float" not in a.dtype.name or a.shape != b.shape:
-        return identical(a, b)
-    both = np.isnan(a) & np.isnan(b)
-    return identical(a[~both], b[~both])
+    return (
+        None
+        if identical_but_for_nan(a.result.get("output"), b.result.get("output"))
+        else ("result", "output")
+    )

@@ -5,7 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from weightproof.program.history import Array, Event, History, component_of, identical
+from weightproof.program.history import (
+    Array,
+    Event,
+    History,
+    component_of,
+    identical,
+    identical_but_for_nan,
+)
 from weightproof.reference.expect import Estimate
 
 
@@ -77,7 +84,7 @@ def unchanged(
     """One check per component: these values are bit for bit what they were."""
     old, new, step = earlier.views[view], event.views[view], event.step.number
     for component, group in by_component(names).items():
-        name = next((n for n in group if not identical(old.get(n), new.get(n))), None)
+        name = next((n for n in group if not identical_but_for_nan(old.get(n), new.get(n))), None)
         yield (
             None
             if name is None

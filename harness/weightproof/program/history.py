@@ -54,6 +54,14 @@ def identical(a: Array | None, b: Array | None) -> bool:
     return a.dtype == b.dtype and a.shape == b.shape and a.tobytes() == b.tobytes()
 
 
+def identical_but_for_nan(a: Array | None, b: Array | None) -> bool:
+    """Neither arithmetic nor a cast makes a promise about the bits inside a NaN."""
+    if a is None or b is None or "float" not in a.dtype.name or a.shape != b.shape:
+        return identical(a, b)
+    both = np.isnan(a) & np.isnan(b)
+    return identical(a[~both], b[~both])
+
+
 @dataclass(frozen=True)
 class Error:
     """An exception in a worker, or its death (`ProcessDied`) or silence (`Hang`)."""
