@@ -46,8 +46,6 @@ def first_difference(one: History, other: History) -> tuple[str, str] | None:
         for name in select({**a.state, **b.state}, component):
             if not identical_but_for_nan(a.state.get(name), b.state.get(name)):
                 return "live", name
-    return (
-        None
-        if identical_but_for_nan(a.result.get("output"), b.result.get("output"))
-        else ("result", "output")
-    )
+    if not identical_but_for_nan(a.result.get("output"), b.result.get("output")):
+        return "result", "output"
+    return None
