@@ -63,7 +63,9 @@ class _Reducer(Generic[P]):
         best, alike = self.best, self._subject.same_failure
         if program == best.program or not (examination := self._examine(program)):
             return False
-        same = next((f for f in examination.failures if alike(self._original, f)), None)
+        # Being alike is not transitive, and the failure may have changed on the way here.
+        sought = [self._original, best.failure]
+        same = next((f for one in sought for f in examination.failures if alike(one, f)), None)
         # An edit that brings in another bug would make this one look like its consequence.
         causes = takewhile(lambda other: other is not same, examination.failures)
         if not same or not all(any(alike(f, c) for f in best.examination.failures) for c in causes):

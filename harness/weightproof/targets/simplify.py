@@ -83,6 +83,10 @@ def _substitutions(program: Program, contract: Contract) -> Iterator[Change[Prog
         for plainer in _stand_ins(op, [None, *(route.name for route in contract.routes[1:2])]):
             changed = [*operations[:i], *plainer, *operations[i + 1 :]]
             yield f"{op!r} as {plainer}", partial(program.but, operations=changed)
+        if isinstance(op, ops.Freeze) and (layer := program.model.layer(op.layer)):
+            without = program.but(operations=[*operations[:i], *operations[i + 1 :]])
+            frozen = partial(program.model.with_layer, layer.but(frozen=True))
+            yield f"{op!r} from the start", partial(_with_model, without, frozen)
         later = operations[i + 1] if i + 1 < len(operations) else None
         if isinstance(op, ops.Train) and isinstance(later, ops.Train):
             joined = partial(op.but, steps=op.steps + later.steps)
