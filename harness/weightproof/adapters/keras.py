@@ -118,9 +118,10 @@ class Keras(Adapter):
 
     @staticmethod
     def _callback(callback: ops.Callback, fit: ops.Fit) -> str:
+        weights = f"new_values(c.model, c.model.weights, {fit.seed})"
         actions = {
-            "read": "state",
-            "write": f"lambda m: m.set_weights(new_values(m, m.weights, {fit.seed}))",
+            "read": "look",
+            "write": f"lambda c: c.model.set_weights({weights})",
             "stop": "stop",
             "interrupt": "interrupt",
         }

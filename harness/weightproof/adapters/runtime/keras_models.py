@@ -161,16 +161,24 @@ class Interrupted(Exception):
     pass
 
 
-def interrupt(model: Any) -> None:
+def interrupt(callback: Any) -> None:
     raise Interrupted
 
 
-def stop(model: Any) -> None:
-    model.stop_training = True
+def look(callback: Any) -> None:
+    state(callback.model)
+
+
+def stop(callback: Any) -> None:
+    callback.model.stop_training = True
 
 
 class After(keras.callbacks.Callback):
-    """Calls `action` with the model after one epoch, or after that epoch's first batch."""
+    """Calls `action` after one epoch, or after that epoch's first batch.
+
+    The action gets the callback, since merely asking for its model makes Keras on jax bring the
+    variables up to date. A real interruption does not.
+    """
 
     def __init__(self, epoch: int, action: Any, per_batch: bool = False) -> None:
         super().__init__()
@@ -181,11 +189,11 @@ class After(keras.callbacks.Callback):
 
     def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
         if self.per_batch and (self.epoch, batch) == (self.due, 0):
-            self.action(self.model)
+            self.action(self)
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
         if not self.per_batch and epoch == self.due:
-            self.action(self.model)
+            self.action(self)
 
 
 def inner_part(parameter: str, choice: int) -> Any:
