@@ -9,6 +9,7 @@ read back, and prints its round trips per CPU second.
 import sys
 import tempfile
 import time
+from itertools import cycle, product
 from typing import Any
 
 import keras
@@ -16,14 +17,16 @@ import numpy as np
 from hypothesis import HealthCheck, Phase, settings, stateful
 from hypothesis import strategies as st
 
+SETUPS = cycle(product([False, True], [False, True], ["SGD", "Adam", "RMSprop"]))
+"""Not drawn: in batches of three, Hypothesis would give plain SGD twice its share."""
+
 
 class Machine(stateful.RuleBasedStateMachine):
     round_trips = 0
 
-    @stateful.initialize(
-        norm=st.booleans(), ema=st.booleans(), algorithm=st.sampled_from(["SGD", "Adam", "RMSprop"])
-    )
-    def build(self, norm: bool, ema: bool, algorithm: str) -> None:
+    @stateful.initialize()
+    def build(self) -> None:
+        norm, ema, algorithm = next(SETUPS)
         keras.backend.clear_session()
         middle = [keras.layers.BatchNormalization()] if norm else []
         self.model = keras.Sequential(
@@ -69,7 +72,8 @@ def main(cpu_seconds: float) -> None:
     )
     began = time.process_time()
     while (spent := time.process_time() - began) < cpu_seconds:
-        stateful.run_state_machine_as_test(Machine, settings=few)
+        for _ in range(4):  # Stopping between these would favour the setups that come first.
+            stateful.run_state_machine_as_test(Machine, settings=few)
     print(Machine.round_trips / spent)
 
 

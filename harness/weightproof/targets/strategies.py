@@ -17,6 +17,9 @@ T = TypeVar("T")
 CHANGES = (ops.RebindWeight, ops.RebindOptimizer, ops.SetRate, ops.Recompile, ops.Freeze)
 """These mean little until the model trains."""
 
+BASIC_ROUNDS = (8, 10, 12)
+"""There are few setups to get through, and each program pays for a twin that is traced anew."""
+
 BASIC_WORDS = {"set_weights", "train", "save", "load", "layer=batch_norm", "dense.activation"}
 BASIC_WORDS |= {"algorithm=adam", "algorithm=rmsprop", "optimizer.ema", "optimizer.built"}
 BASIC_WORDS |= {"sgd.momentum"}  # which reduction puts in the place of the other two
@@ -201,7 +204,7 @@ def basic(draw: st.DrawFn, vocabulary: frozenset[str]) -> ops.Program:
     layers.append(Layer(name="l2"))
     algorithm = drawer.pick(["sgd", *drawer.enabled("algorithm=", ["adam", "rmsprop"])])
     operations: list[ops.Operation] = []
-    for _ in range(drawer.pick([3, 4, 5])):
+    for _ in range(drawer.pick(BASIC_ROUNDS)):
         seed = drawer.pick(range(50))
         phrases: list[list[ops.Operation]] = [
             [ops.SetWeights(seed=seed)],
