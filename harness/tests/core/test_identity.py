@@ -10,7 +10,7 @@ from weightproof.program.operations import Load, Program, Save, Train
 from weightproof.program.plan import plan
 from weightproof.program.spec import Layer, ModelSpec
 from weightproof.results.records import Explanation, Witness
-from weightproof.search.ledger import Entry, Ledger, symptom_of
+from weightproof.search.ledger import STEERING, Entry, Ledger, symptom_of
 from weightproof.search.reduce import Reduction, reduce
 from weightproof.search.subject import Edit, Examination, Failure
 
@@ -48,6 +48,31 @@ def test_a_consequence_is_explained_only_beside_its_cause():
     known.consequences.append(symptom_of(effect))
     assert ledger.match(effect, [cause, effect]) is known
     assert ledger.match(effect, [effect]) is None
+
+
+def test_a_stored_finding_is_avoided_until_programs_like_it_turn_out_to_pass():
+    ledger = Ledger()
+    known = ledger.add(entry(failure("slot", "load", "route=h5")))
+    assert ledger.avoidance(frozenset({"load"})) == 0
+    assert ledger.avoidance(frozenset({"load", "route=h5"})) == STEERING
+    known.chances = 9
+    assert ledger.avoidance(frozenset({"load", "route=h5"})) == pytest.approx(STEERING / 10)
+
+
+def test_reduction_follows_a_failure_whose_component_changed_on_the_way():
+    """A lost optimizer is alike by its route, and then by its component on a plainer route."""
+    path = [("counter", "shards"), ("slot", "shards"), ("slot", "weights")]
+    programs = [Program(operations=[Train(steps=n)]) for n in (3, 2, 1)]
+    failures = [failure(*stop) for stop in path]
+    subject = SimpleNamespace(
+        hurried=lambda program: program,
+        unhurried=lambda program: program,
+        simpler=lambda p, _: [Edit(repr(q), q) for q in programs[programs.index(p) + 1 :][:1]],
+        reexamine=lambda program, _: Examination([failures[programs.index(program)]]),
+        same_failure=lambda a, b: a.component == b.component or a.features == b.features,
+    )
+    start = Reduction(programs[0], failures[0], Examination(failures[:1]))
+    assert reduce(subject, start).failure == failures[-1]
 
 
 def test_reduction_does_not_slip_into_the_shadow_of_another_bug():

@@ -102,6 +102,17 @@ def test_reduction_strips_operations_model_and_optimizer():
     assert reduced.executions < 40
 
 
+def test_freezing_on_the_way_reduces_to_a_layer_that_is_frozen_from_the_start():
+    names = ("l0", "l1")
+    model = ModelSpec(layers=[Layer(name=n) for n in names], calls=[Call(layer=n) for n in names])
+    program = Program(model=model, operations=[ops.Freeze(), ops.Copy(route="deepcopy")])
+    with closing(Target(Reference("CopyThaws"), Environment())) as target:
+        examination = target.examine(program)
+        reduced = reduce(target, Reduction(program, examination.failures[0], examination))
+    assert reduced.program.operations == (ops.Copy(route="deepcopy"),)
+    assert reduced.program.model.layer("l0").frozen
+
+
 SLOTS = OptimizerSpec(algorithm=Part(kind="adam"))
 DROPOUT = ModelSpec(
     layers=[Layer(name="l0"), Layer(name="l1", kind="dropout")],

@@ -1,14 +1,16 @@
 from contextlib import closing
+from dataclasses import replace
 
+import numpy as np
 import pytest
 
 from weightproof.adapters.reference import Reference
 from weightproof.program import describe
 from weightproof.program import operations as ops
-from weightproof.program.history import Event, History
+from weightproof.program.history import Event, History, identical, identical_but_for_nan
 from weightproof.program.operations import Callback, Fit, Load, Program, Save, Train
 from weightproof.program.plan import plan
-from weightproof.program.spec import OptimizerSpec
+from weightproof.program.spec import ModelSpec, OptimizerSpec
 from weightproof.program.twin import twin
 from weightproof.targets.runner import Runner
 from weightproof.workers.environment import Environment
@@ -53,3 +55,20 @@ def test_fit_is_unrolled_with_what_its_callbacks_do(callback, expected):
     other = twin(program, history, Reference().contract({}))
     assert " ".join(op.op for op in other.operations) == expected
     assert "reused" not in describe.sequence(other)
+
+
+@pytest.mark.parametrize(("mode", "expected"), [("default", "fit"), ("eager", "train")])
+def test_fit_stays_whole_only_in_a_mode_where_it_is_traced_apart(mode, expected):
+    contract = replace(Reference().contract({}), traced_apart=frozenset({"default"}))
+    program = Program(model=ModelSpec(mode=mode), operations=[Fit()])
+    history = History(tuple(map(Event, plan(program, contract))))
+    assert twin(program, history, contract).operations[0].op == expected
+
+
+def test_runs_may_differ_in_the_bits_of_a_nan_and_in_nothing_else():
+    one = np.array([np.nan, 0.0], "float32")
+    assert not identical(one, np.array([-np.nan, 0.0], "float32"))
+    assert identical_but_for_nan(one, np.array([-np.nan, 0.0], "float32"))
+    for other in ([np.nan, -0.0], [np.inf, 0.0], [np.nan, np.nan]):
+        assert not identical_but_for_nan(one, np.array(other, "float32"))
+    assert not identical_but_for_nan(one, one.astype("float64"))

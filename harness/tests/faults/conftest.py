@@ -23,12 +23,8 @@ main()
 
 
 @pytest.fixture(autouse=True)
-def project(tmp_path, monkeypatch):
-    root = tmp_path / "mon projét"
-    root.mkdir()
-    (root / "pyproject.toml").touch()
-    monkeypatch.chdir(root)
-    return root
+def project(empty_project):
+    return empty_project
 
 
 @pytest.fixture

@@ -77,13 +77,8 @@ def toy_request(*bugs, name="toy", version="1", installed=True, required=True, o
 
 
 @pytest.fixture(autouse=True)
-def project(tmp_path, monkeypatch):
-    """Each test works in an empty project, whose path has a space and an accent."""
-    root = tmp_path / "mon projét"
-    root.mkdir()
-    (root / "pyproject.toml").touch()
-    monkeypatch.chdir(root)
-    return root
+def project(empty_project):
+    return empty_project
 
 
 @pytest.fixture

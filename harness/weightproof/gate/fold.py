@@ -67,11 +67,8 @@ def _rank(finding: Finding, proof: Evidence | None) -> tuple[int, ...]:
 
 def _covers(general: Evidence, special: Evidence) -> bool:
     """Whether one search that had found `general` would have taken `special` for it."""
-    other = special.witness.symptom
-    return general.witness.target == special.witness.target and any(
-        (s.oracle, s.component) == (other.oracle, other.component) and {*s.needs} <= {*other.needs}
-        for s in (general.witness.symptom, *general.witness.variants)
-    )
+    one, other = general.witness, special.witness
+    return one.target == other.target and any(s.covers(other.symptom) for s in one.symptoms)
 
 
 def _target(parts: Sequence[TargetResult]) -> TargetResult:

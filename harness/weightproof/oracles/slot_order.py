@@ -43,13 +43,13 @@ def check(history: History, contract: Contract) -> Iterator[Check]:
                 event, op.seed, select(event.state, *components), op.awkward
             )
             for wrong in holds(event, wanted, "not what was set"):
-                yield wrong and _with_moves(wrong, event.state, wanted)
+                yield wrong and with_moves(wrong, event.state, wanted)
     for saved, before, loaded in expectations.loads(history):
         slots = select(saved.state, *PER_WEIGHT_COMPONENTS)
         telling = len({value.tobytes() for value in slots.values()}) > 1
         for wrong in expectations.survives(saved, loaded, *SLOTS):
             if wrong or telling:
-                yield wrong and _with_moves(wrong, loaded.state, slots)
+                yield wrong and with_moves(wrong, loaded.state, slots)
         yield from _nothing_left_over(saved, before, loaded)
 
 
@@ -81,17 +81,18 @@ def _laid_out(event: Event, layout: Layout) -> Iterator[Check]:
     yield Violation("layout", step, summary, Probe(step, wanted), Order(tuple(recorded)), moves)
 
 
-def _with_moves(violation: Violation, state: State, expected: State) -> Violation:
+def with_moves(violation: Violation, state: State, expected: State, claim: str = "") -> Violation:
     """Say whose value the wrong slot holds, if it is clearly another's."""
     moves = {}
-    for name, value in expected.items():
+    for name in expected:
         sources = [other for other, old in expected.items() if identical(old, state.get(name))]
-        if identical(value, state.get(name)) or len(sources) == 1:
+        if name in sources or len(sources) == 1:
             moves[name] = name if name in sources else sources[0]
     assert violation.got
     if (name := violation.got.name) not in moves:
         return violation
-    summary = f"{violation.summary.partition(':')[0]}: {name} holds the values of {moves[name]}"
+    claim = claim or f"{violation.summary.partition(':')[0]}:"
+    summary = f"{claim} {name} holds the values of {moves[name]}"
     return replace(violation, summary=summary, moves=moves)
 
 

@@ -17,6 +17,7 @@ starts with its component:
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
@@ -56,8 +57,10 @@ def identical(a: Array | None, b: Array | None) -> bool:
 
 def identical_but_for_nan(a: Array | None, b: Array | None) -> bool:
     """Neither arithmetic nor a cast makes a promise about the bits inside a NaN."""
+    if identical(a, b):
+        return True
     if a is None or b is None or "float" not in a.dtype.name or a.shape != b.shape:
-        return identical(a, b)
+        return False
     both = np.isnan(a) & np.isnan(b)
     return identical(a[~both], b[~both])
 
@@ -108,6 +111,12 @@ class History:
     events: tuple[Event, ...]
     twins: tuple[History, ...] = ()
     """Runs of the program's twin: one, and a second if the first ended differently."""
+
+    @property
+    def carried_out(self) -> Counter[str]:
+        """The program's operations that completed, by name."""
+        done = {event.step.index: event.step.op.op for event in self.events if not event.error}
+        return Counter(name for index, name in done.items() if index is not None)
 
     def transitions(self) -> Iterator[tuple[Event, Event]]:
         """Each event that completed, after the one before it."""

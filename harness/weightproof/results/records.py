@@ -53,6 +53,11 @@ class Symptom(Record):
     component: str
     needs: tuple[str, ...] = ()
 
+    def covers(self, other: "Symptom") -> bool:
+        """Whether the other is this one, or a special case of it."""
+        alike = (self.oracle, self.component) == (other.oracle, other.component)
+        return alike and set(self.needs) <= set(other.needs)
+
     def id_on(self, target: str) -> str:
         key = [target, self.oracle, self.component, sorted(self.needs)]
         return hashlib.sha256(json.dumps(key).encode()).hexdigest()[:8]
@@ -71,6 +76,10 @@ class Witness(Record):
     program: dict[str, JsonValue]
     neighbour: dict[str, JsonValue] | None = None
     """A program one edit away that passes."""
+
+    @property
+    def symptoms(self) -> tuple[Symptom, ...]:
+        return self.symptom, *self.variants
 
 
 class HeatMap(Record):

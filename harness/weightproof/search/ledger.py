@@ -23,11 +23,6 @@ def matches(symptom: Symptom, failure: Failure) -> bool:
     return alike and failure.features.issuperset(symptom.needs)
 
 
-def covers(general: Symptom, special: Symptom) -> bool:
-    alike = (general.oracle, general.component) == (special.oracle, special.component)
-    return alike and set(general.needs) < set(special.needs)
-
-
 @dataclass
 class Entry:
     """One finding while the run is still learning about it."""
@@ -49,7 +44,7 @@ class Entry:
 
     @property
     def symptoms(self) -> list[Symptom]:
-        return [self.witness.symptom, *self.witness.variants, *self.variants]
+        return [*self.witness.symptoms, *self.variants]
 
     def shows_in(self, failure: Failure) -> bool:
         return any(matches(symptom, failure) for symptom in self.symptoms)
@@ -115,11 +110,12 @@ class Ledger:
             there = self._entries.get(entry.id)
             if there is None or there.status == "flaky":
                 self._entries[entry.id] = entry
+            kept = self._entries[entry.id]
             for other in list(self._entries.values()):
-                both_new = self._entries[entry.id].status == other.status == "new"
-                if both_new and covers(entry.witness.symptom, other.witness.symptom):
-                    self._entries[entry.id].absorb(self._entries.pop(other.id))
-            return self._entries[entry.id]
+                both_new = other is not kept and kept.status == other.status == "new"
+                if both_new and kept.witness.symptom.covers(other.witness.symptom):
+                    kept.absorb(self._entries.pop(other.id))
+            return kept
 
     def next_to_replay(self) -> Entry | None:
         with self._lock:
@@ -139,7 +135,8 @@ class Ledger:
 
     def avoidance(self, features: frozenset[str]) -> float:
         """How likely a program is to be left out: by how often its like hit a finding so far."""
-        rates = [e.occurrences / (e.chances + 1) for e in self.within_reach(features)]
+        # A stored finding has its witness for one hit, so a short run need not learn it anew.
+        rates = [max(1, e.occurrences) / (e.chances + 1) for e in self.within_reach(features)]
         return STEERING * min(1.0, max(rates, default=0.0))
 
     def _live(self) -> list[Entry]:

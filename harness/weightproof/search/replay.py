@@ -22,7 +22,7 @@ def replay(subject: Subject[P], witness: Witness, source: str = "The witness") -
     program = files.validate(witness.program, subject.program_type, f"{source} has a bad program")
     subject.start()
     examination = subject.examine(program)
-    symptoms = {(s.oracle, s.component) for s in (witness.symptom, *witness.variants)}
+    symptoms = {(s.oracle, s.component) for s in witness.symptoms}
     # Another release or backend may crash in another place, or lose something else first.
     alike = [f for f in examination.failures if f.oracle == witness.symptom.oracle]
     exact = [f for f in examination.failures if (f.oracle, f.component) in symptoms]

@@ -1,6 +1,5 @@
 """A framework as the engine's subject."""
 
-from collections import Counter
 from collections.abc import Iterator
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
@@ -112,7 +111,7 @@ class Target(Subject[Program]):
         return Examination(
             failures,
             checks,
-            _carried_out(history),
+            history.carried_out,
             forgone=checks.total() * steps_lost // len(history.events) if violations else 0,
             survival=list(_survival(history)),
         )
@@ -236,11 +235,6 @@ class Target(Subject[Program]):
 
     def close(self) -> None:
         self.runner.worker.close()
-
-
-def _carried_out(history: History) -> Counter[str]:
-    done = {event.step.index: event.step.op.op for event in history.events if not event.error}
-    return Counter(name for index, name in done.items() if index is not None)
 
 
 def _survival(history: History) -> Iterator[Survival]:

@@ -6,11 +6,20 @@ from dataclasses import replace
 import numpy as np
 
 from weightproof.oracles import ema_persistence, no_crash, resume, slot_order, weight_round_trip
-from weightproof.oracles.violation import Check, Violation, approximates, holds
+from weightproof.oracles.violation import Check, approximates, holds
 from weightproof.program import arrays
 from weightproof.program import operations as ops
 from weightproof.program.contract import EVERYTHING, Contract
-from weightproof.program.history import Array, Event, History, State, identical, owner_of, select
+from weightproof.program.history import (
+    PER_WEIGHT_COMPONENTS,
+    Array,
+    Event,
+    History,
+    State,
+    identical,
+    owner_of,
+    select,
+)
 from weightproof.reference import expect
 from weightproof.reference.expect import Estimate
 from weightproof.reference.layers import ROUNDING
@@ -78,25 +87,12 @@ def _as_held(value: Array, held: Array | None) -> Array:
 
 
 def _loaded_state(saved: Event, loaded: Event, kept: set[str]) -> Iterator[Verdict]:
+    slots, claim = select(saved.state, *PER_WEIGHT_COMPONENTS), "loaded without an error, but"
     for oracle, components in LOADED_STATE.items():
         names = [name for name in select(saved.state, *components) if name in kept]
         wanted = {name: _as_held(saved.state[name], loaded.state.get(name)) for name in names}
         for wrong in holds(loaded, wanted, "not what was saved"):
-            yield oracle, wrong and _traced(wrong, saved.state, loaded.state)
-
-
-def _traced(violation: Violation, saved: State, loaded: State) -> Violation:
-    """Say whose values each wrong slot holds, where that is clear."""
-    slots, moves = select(saved, *slot_order.SLOTS, "ema"), {}
-    for name in slots:
-        sources = [other for other, value in slots.items() if identical(value, loaded.get(name))]
-        if name in sources or len(sources) == 1:
-            moves[name] = name if name in sources else sources[0]
-    assert violation.got
-    if (name := violation.got.name) not in moves:
-        return violation
-    summary = f"loaded without an error, but {name} holds the values of {moves[name]}"
-    return replace(violation, summary=summary, moves=moves)
+            yield oracle, wrong and slot_order.with_moves(wrong, loaded.state, slots, claim)
 
 
 def _same_function(saved: Event, loaded: Event, controls: list[History]) -> Iterator[Verdict]:

@@ -74,10 +74,8 @@ class Reader(Subject[Program]):
             if violation:
                 sighting = Sighting(violation, recording, crossing, alone())
                 failures.setdefault((oracle, violation.component), _failure(oracle, sighting))
-        done = {e.step.index: e.step.op.op for e in crossing.events if not e.error}
-        operations = Counter[str](name for index, name in done.items() if index is not None)
         checks = Counter(oracle for oracle, _ in verdicts)
-        return Examination(list(failures.values()), checks, operations)
+        return Examination(list(failures.values()), checks, crossing.carried_out)
 
     def same_failure(self, original: Failure, other: Failure) -> bool:
         """A witness that shows whose values went where is worth an operation more."""
