@@ -14,6 +14,7 @@ from weightproof.program.operations import Load, Program, Save, Train
 from weightproof.program.spec import Call, Layer, ModelSpec, OptimizerSpec, Part
 from weightproof.search.engine import Effort, Request, Search
 from weightproof.search.reduce import Reduction, reduce
+from weightproof.targets import generator
 from weightproof.targets.simplify import PLAIN_ALGORITHMS
 from weightproof.targets.target import Target
 from weightproof.workers.environment import Environment
@@ -82,6 +83,22 @@ def test_a_slip_in_an_adapter_is_our_fault_and_no_finding():
     assert not results.findings
     assert "weightproof's own fault" in results.doubts[0]
     assert results.exit_status == 3
+
+
+@pytest.mark.parametrize(
+    ("fault", "expected"), [("FitSkipsLastBatch", {"no-crash", "resume"}), (None, {"no-crash"})]
+)
+def test_a_crash_does_not_hide_what_only_the_twin_shows_before_it(fault, expected, monkeypatch):
+    class Brittle(Reference):
+        def rebuild(self, op, step):
+            return "raise RuntimeError"
+
+    program = Program(operations=[ops.Fit(batches=2), ops.Rebuild()])
+    monkeypatch.setattr(generator, "programs", lambda *_: iter([program]))
+    request = Request("reference", partial(Target, Brittle(fault), Environment()))
+    results = Search([request], Effort(jobs=1)).run().results
+    assert {finding.oracle for finding in results.findings} == expected
+    assert results.targets[0].programs == len(expected)
 
 
 def test_reduction_strips_operations_model_and_optimizer():

@@ -10,7 +10,7 @@ import numpy as np
 
 from weightproof.oracles.violation import Check, Probe, Violation, contrast
 from weightproof.program.contract import Contract
-from weightproof.program.history import History, component_of, identical_but_for_nan, select
+from weightproof.program.history import History, State, component_of, identical_but_for_nan, select
 
 NAME = "resume"
 NEEDS = ("train",)
@@ -42,10 +42,13 @@ def check(history: History, contract: Contract) -> Iterator[Check]:
 def first_difference(one: History, other: History) -> tuple[str, str] | None:
     """The view and the name at which two runs end differently."""
     a, b = one.events[-1], other.events[-1]
-    for component in CAUSES_FIRST:
-        for name in select({**a.state, **b.state}, component):
-            if not identical_but_for_nan(a.state.get(name), b.state.get(name)):
-                return "live", name
+    if name := differing_state(a.state, b.state):
+        return "live", name
     if not identical_but_for_nan(a.result.get("output"), b.result.get("output")):
         return "result", "output"
     return None
+
+
+def differing_state(one: State, other: State) -> str | None:
+    names = (name for component in CAUSES_FIRST for name in select({**one, **other}, component))
+    return next((n for n in names if not identical_but_for_nan(one.get(n), other.get(n))), None)

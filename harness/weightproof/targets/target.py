@@ -59,7 +59,9 @@ class Target(Subject[Program]):
         self.runner = Runner(adapter, environment)
         self._vocabulary = vocabulary
         self._coverage = Coverage()
-        self._crashed_twins: list[Program] = []
+        self._generated: Program | None = None
+        self._leads: list[Program] = []
+        """Programs that an examination gave reason to try in their own right."""
         self._unbuildable: dict[str, str] = {}
 
     def start(self) -> Profile:
@@ -72,9 +74,10 @@ class Target(Subject[Program]):
         offered = Coverage()  # Apart from what ran, so that no baseline changes a seed's programs.
         for program in generator.programs(contract, self._vocabulary, offered, seed):
             offered.add(program)
+            self._generated = program
             yield program
-            while self._crashed_twins:
-                yield self._crashed_twins.pop()
+            while self._leads:
+                yield self._leads.pop()
 
     def examine(self, program: Program, *, fresh: bool = False) -> Examination:
         self._coverage.add(program)
@@ -103,6 +106,8 @@ class Target(Subject[Program]):
             history = self._with_twins(program, history)
             last = oracles.judge(history, contract, [resume])
             violations, checks = last.violations, checks + last.checks
+        elif twins and violations and program is self._generated:
+            self._check_start(program, history, min(v.step for _, v in violations))
         steps_lost = len(plan(program, contract)) - len(history.events)
         failures: list[Failure] = []
         for failure in (self._failure(history, *violation) for violation in violations):
@@ -143,10 +148,22 @@ class Target(Subject[Program]):
         twins = [self.runner.run(other, watch=False)]
         if twins[0].events[-1].error:
             if other != program and not words.unsupported(other, self._contract(catalogued=True)):
-                self._crashed_twins = [other]
+                self._leads = [other]
         elif resume.first_difference(history, twins[0]):
             twins.append(self.runner.run(other, watch=False))
         return replace(history, twins=tuple(twins))
+
+    def _check_start(self, program: Program, history: History, failed_at: int) -> None:
+        """Compare what came before a failure with its twin, so that one bug hides no other."""
+        failing = history.events[failed_at].step.index
+        start = program.but(operations=program.operations[: failing or 0])
+        sound = History(tuple(e for e in history.events[:failed_at] if e.step.index != failing))
+        if not any(isinstance(op, ops.Fit | ops.Load | ops.Copy) for op in start.operations):
+            return
+        if other := twin(start, sound, self.runner.contract):
+            end = self.runner.run(other, watch=False).events[-1]
+            if end.error or resume.differing_state(sound.events[-1].state, end.state):
+                self._leads = [start]
 
     def _failure(self, history: History, oracle: str, violation: Violation) -> Failure:
         events = history.events[: violation.step + 1]

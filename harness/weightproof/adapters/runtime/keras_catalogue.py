@@ -5,7 +5,7 @@ from typing import Any, Dict, List
 import keras
 
 from weightproof.adapters.runtime.keras_models import generator_states, inner_part, reshaped
-from weightproof.adapters.runtime.signatures import first_that_works, guesses, parameters, survey
+from weightproof.adapters.runtime.signatures import first_that_works, guesses, seeded, survey
 
 LAYER_ARGUMENTS = {
     **dict.fromkeys(["units", "filters", "num_heads", "key_dim", "head_dim", "groups"], 2),
@@ -37,8 +37,7 @@ def describe_layer(cls: Any) -> Any:
     # Images first, since some image layers accept any rank until they run.
     ranks = (4, 2, 3, 5) if cls.__name__.startswith("Random") else (2, 3, 4, 5)
     shapes = [(rank, 1) for rank in ranks] + [(3, 2)]
-    seed = {"seed": 7} if any(p.name == "seed" for p in parameters(cls)) else {}
-    arguments = [{**guess, **seed} for guess in guesses(cls, LAYER_ARGUMENTS)]
+    arguments = [{**guess, **seeded(cls)} for guess in guesses(cls, LAYER_ARGUMENTS)]
     tries = [(cls, guess, *shape) for guess in arguments for shape in shapes]
     return first_that_works(try_layer, tries)
 

@@ -7,6 +7,7 @@ import keras
 import numpy as np
 
 from weightproof.adapters.runtime.keras_optimizers import optimizer_variables, read
+from weightproof.adapters.runtime.signatures import seeded
 from weightproof.program.arrays import values
 
 
@@ -197,7 +198,13 @@ class After(keras.callbacks.Callback):
 
 
 def inner_part(parameter: str, choice: int) -> Any:
-    """The arguments of catalogued layers that are not plain numbers."""
-    if parameter == "layer":
-        return (keras.layers.GRU if choice else keras.layers.Dense)(2, name="inner")
-    return keras.layers.LSTMCell(2, name="inner") if parameter == "cell" else "ab,bc->ac"
+    """The arguments of catalogued layers that are not plain numbers.
+
+    Without a seed, a generator would start elsewhere in each new model, and so in the twin's.
+    """
+    if parameter == "equation":
+        return "ab,bc->ac"
+    if parameter == "cell":
+        return keras.layers.LSTMCell(2, **seeded(keras.layers.LSTMCell), name="inner")
+    kind = keras.layers.GRU if choice else keras.layers.Dense
+    return kind(2, **seeded(kind), name="inner")

@@ -43,6 +43,11 @@ def parameters(cls: Any) -> List[Any]:
     return []
 
 
+def seeded(cls: Any) -> Dict[str, int]:
+    """A seed, if the constructor takes one."""
+    return {"seed": 7} if any(p.name == "seed" for p in parameters(cls)) else {}
+
+
 def guesses(cls: Any, known: Dict[str, Any], given: str = "") -> Iterator[Dict[str, Any]]:
     """Arguments to try: only the required ones, then all that are known. A list is a choice."""
     asked = [p for p in parameters(cls) if p.name != given]
