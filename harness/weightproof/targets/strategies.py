@@ -124,7 +124,7 @@ class Drawer:
             fields |= self._fit(fields)
         op = kind(**fields)
         if isinstance(op, ops.Fit) and any(callback.reused for callback in op.callbacks):
-            return [op.but(callbacks=[c.but(reused=False) for c in op.callbacks]), self._again(op)]
+            return self._reuse(op)
         if isinstance(op, CHANGES) and self.coin():
             return [op, *self.training(model)]
         if isinstance(op, ops.LoadDamaged):
@@ -134,6 +134,12 @@ class Drawer:
         if isinstance(op, ops.Thaw) and "freeze" in self._swarm.words:
             return [self.phrase("freeze", model)[0], *self.training(model), op]
         return [op]
+
+    def _reuse(self, fit: ops.Fit) -> list[ops.Operation]:
+        """Callbacks are reused to train on, and more often to start over, as for another fold."""
+        first = fit.but(callbacks=[callback.but(reused=False) for callback in fit.callbacks])
+        anew = "set_weights" in self._swarm.words and self.mostly()
+        return [first, *[self._again(ops.SetWeights())] * anew, self._again(fit)]
 
     def _round_trip(self, name: str, model: ModelSpec) -> list[ops.Operation]:
         main, *others = self._swarm.routes
