@@ -10,7 +10,7 @@ import pytest
 
 from weightproof.adapters.reference import Reference
 from weightproof.program.history import History
-from weightproof.program.operations import Program, SetWeights, Train
+from weightproof.program.operations import Load, Program, Save, SetWeights, Train
 from weightproof.search import engine, lane
 from weightproof.search.engine import Effort, Observer, Request, Search
 from weightproof.search.subject import Examination
@@ -34,7 +34,7 @@ def search(monkeypatch):
     for module in (engine, lane):
         monkeypatch.setattr(module, "time", clock)
 
-    def run(adapters, program, cost):
+    def run(adapters, program, cost, budget=BUDGET):
         class Slow(Target):
             def programs(self, seed):
                 return iter(lambda: program, None)
@@ -44,7 +44,7 @@ def search(monkeypatch):
                 return super()._examine(program, twins=twins)
 
         requests = [Request(a.name, partial(Slow, a, Environment())) for a in adapters]
-        return Search(requests, Effort(budget=BUDGET, jobs=1)).run().results
+        return Search(requests, Effort(budget=budget, jobs=1)).run().results
 
     return run
 
@@ -65,6 +65,16 @@ def test_a_reduction_stops_at_its_allowance_and_its_finding_is_kept(search):
     assert results.seconds <= BUDGET + lane.REDUCTION_ALLOWANCE + under_way + confirmation
     (finding,) = results.failures
     assert len(finding.timeline) > 1, "it was cut short"
+
+
+def test_a_late_reduction_leaves_time_for_the_next_target(search):
+    noise = [SetWeights(seed=seed) for seed in range(20)]
+    program = Program(operations=[Train(), *noise, Save(), *noise, Load()])
+    adapters = [Reference("ForgetsCounters"), Reference(name="next")]
+    results = search(adapters, program, cost=4, budget=40)
+    (finding,) = results.failures
+    assert len(finding.timeline) > 3, "it was cut short"
+    assert results.targets[1].programs
 
 
 def test_the_controller_keeps_nothing_of_the_programs_that_it_has_judged():

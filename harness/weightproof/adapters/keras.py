@@ -32,7 +32,8 @@ class Keras(Adapter):
     def definitions(self, setup: Setup) -> str:
         return block(
             "def build(seed)",
-            "keras.utils.set_random_seed(seed)",
+            # Not `seed`: a generator that no route keeps must start alike in a run and its twin.
+            "keras.utils.set_random_seed(0)",
             keras_parts.model(setup.model),
             "assign_all(model, model.weights, seed)",
             self.compile(setup),

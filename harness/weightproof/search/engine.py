@@ -17,7 +17,7 @@ from weightproof.errors import BadInput, HarnessFault, NotInstalled, Unavailable
 from weightproof.known.baseline import Known
 from weightproof.results.folder import Outcome
 from weightproof.results.records import Results, Survival, TargetResult
-from weightproof.search.lane import Lane, Tally
+from weightproof.search.lane import REDUCTION_ALLOWANCE, Lane, Tally
 from weightproof.search.ledger import Ledger
 from weightproof.search.subject import Profile, Subject
 
@@ -140,9 +140,12 @@ class Search:
 
     def _run_lane(self, account: _Account, number: int, width: int) -> None:
         with self._lock:
+            followed = self._waiting > self._effort.jobs
             deadline, began = self._next_deadline(), time.monotonic()
             if self._interrupted or began >= deadline:
                 return
+            # A late reduction takes its time from the next lane, which must keep half of its own.
+            spare = (deadline - began) / 2 if followed else math.inf
             subject, tally = account.request.open(), Tally()
             account.subjects.append(subject)
             account.tallies.append(tally)
@@ -158,6 +161,7 @@ class Search:
                 on_program=lambda: self._tell_program(account),
                 on_finding=self._tell_finding,
                 began=began,
+                allowance=min(REDUCTION_ALLOWANCE, spare),
             )
             lane.replay_stored()
             limit = None if total is None else len(range(number, total, width))

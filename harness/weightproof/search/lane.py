@@ -50,6 +50,7 @@ class Lane(Generic[P]):
     on_program: Callable[[], None] = lambda: None
     on_finding: Callable[[], None] = lambda: None
     began: float = field(default_factory=time.monotonic)
+    allowance: float = REDUCTION_ALLOWANCE
 
     def replay_stored(self) -> None:
         """Tell "still there" from "fixed", in at most half of the lane's time."""
@@ -123,7 +124,7 @@ class Lane(Generic[P]):
         return entry
 
     def _reduced_enough(self, failure: Failure) -> bool:
-        overdue = time.monotonic() > self.deadline + REDUCTION_ALLOWANCE
+        overdue = time.monotonic() > self.deadline + self.allowance
         return overdue or self.ledger.match(failure) is not None
 
     def _record(self, case: Reduction[P], found_after: float) -> Entry:
