@@ -48,6 +48,13 @@ def test_programs_and_their_edits_survive_json():
             assert Program.model_validate_json(candidate.model_dump_json()) == candidate
 
 
+def test_removing_either_of_two_equal_operations_is_an_edit_of_its_own():
+    program = Program(operations=[ops.Save(), ops.Load(), ops.Save()])
+    edits = simplify.edits(program, None, registry.adapter("reference").contract({}))
+    removals = [e for e in edits if len(e.program.operations) == 2 and not e.substitutes]
+    assert len({edit.label for edit in removals}) == 3
+
+
 def test_the_basic_vocabulary_has_its_operations_in_equal_shares():
     for program in generated("keras-jax", 10, vocabulary="basic")[1]:
         names = [op.op for op in program.operations]

@@ -61,7 +61,9 @@ def _removals(program: Program, failing: int | None) -> Iterator[Change[Program]
     while size:
         for start in range(0, len(operations), size):
             rest = operations[:start] + operations[start + size :]
-            yield repr(operations[start : start + size]), partial(program.but, operations=rest)
+            repeat = operations[:start].count(operations[start])  # Equal operations differ by it.
+            label = f"{operations[start : start + size]} {repeat}"
+            yield label, partial(program.but, operations=rest)
         size //= 2
     for i, op in enumerate(operations):
         for label, make in _plainer_operation(op):
