@@ -13,8 +13,9 @@ from weightproof.errors import Unavailable
 
 # Halts after the real install and before the manifest is written, where most could be left behind.
 HALTING_BUILD = """
-import sys
+import signal, sys
 from weightproof.environments import installer, resolve
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job inherits it ignored.
 install = installer.install
 installer.install = lambda *a, **k: (install(*a, **k), print("halted", flush=True), input())
 resolve(["toy==1.0"], None, None)
