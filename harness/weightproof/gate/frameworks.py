@@ -12,7 +12,7 @@ from weightproof.results import files
 from weightproof.search.engine import Request
 from weightproof.workers.environment import Environment
 
-COMMIT_PROGRAMS = 25
+COMMIT_PROGRAMS = 20
 """Programs on each target when neither a budget nor a number is set."""
 
 
