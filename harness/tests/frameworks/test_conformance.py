@@ -15,6 +15,7 @@ from weightproof.program.operations import Load, Program, Save, Train
 from weightproof.program.plan import without_skipped
 from weightproof.program.spec import Call, Layer, ModelSpec, OptimizerSpec, Part
 from weightproof.search.ledger import Ledger
+from weightproof.targets import generator
 from weightproof.targets.target import Target
 
 ADAM = OptimizerSpec(algorithm=Part(kind="adam"), ema=True)
@@ -91,3 +92,8 @@ def test_a_program_repeats_bit_for_bit(target):
 def test_every_operation_in_the_contract_can_be_written(target):
     names = target.runner.contract.vocabulary & words.OPERATIONS.keys()
     assert [name for name in names if not hasattr(target.runner.adapter, name)] == []
+
+
+def test_the_opening_program_gives_every_oracle_something_to_check(target):
+    checks = target.examine(generator.opening(target.runner.contract, seed=0)).checks
+    assert [oracle for oracle in target.start().oracles if not checks.get(oracle)] == []

@@ -4,10 +4,12 @@ import random
 from collections.abc import Iterator
 from typing import Literal
 
+from weightproof.program import operations as ops
 from weightproof.program import words
 from weightproof.program.contract import Contract
 from weightproof.program.operations import Program
 from weightproof.program.plan import without_skipped
+from weightproof.program.spec import OptimizerSpec, Part
 from weightproof.search.sampling import sample
 from weightproof.targets import strategies
 from weightproof.targets.coverage import Coverage
@@ -19,12 +21,33 @@ DRAWN_PER_SWARM = 4
 RUN_PER_SWARM = 2
 
 
+def opening(contract: Contract, seed: int) -> Program:
+    """A plain program that gives every oracle something to check, however short the search is."""
+    spoken = contract.vocabulary
+    optimizer = OptimizerSpec(
+        algorithm=Part(kind="adam" if "algorithm=adam" in spoken else "sgd"),
+        ema="optimizer.ema" in spoken,
+    )
+    operations: list[ops.Operation] = [
+        ops.SetWeights(seed=seed),
+        ops.Train(seed=seed),
+        ops.Assign(seed=seed + 1),
+        ops.Save(),
+        ops.Load(),
+        ops.Train(seed=seed + 1),
+    ]
+    return Program(
+        optimizer=optimizer, operations=tuple(op for op in operations if op.op in spoken)
+    )
+
+
 def programs(
     contract: Contract, vocabulary: Vocabulary, coverage: Coverage, seed: int
 ) -> Iterator[Program]:
     chance = random.Random(seed)
     while vocabulary == "basic":
         yield from sample(strategies.basic(contract.vocabulary), chance.getrandbits(32), 10)
+    yield opening(contract, chance.randrange(50))
     while True:
         swarm = Swarm.of(contract, chance, coverage)
         drawn = sample(strategies.full(swarm), chance.getrandbits(32), DRAWN_PER_SWARM)
