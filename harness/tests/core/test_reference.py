@@ -106,3 +106,27 @@ def test_the_tolerance_admits_float32_but_not_a_one_percent_error(name, kind):
     assert kernel.admits(kernel.value.astype(np.float32))
     assert not kernel.admits(old + 1.01 * (kernel.value - old))
     assert not kernel.admits(np.full_like(old, np.nan))
+
+
+def first_step(model, weights, x, y):
+    state = {f"weight/{owner}": weight.astype(np.float32) for owner, weight in weights.items()}
+    return expect.step(model, OptimizerSpec(), Dialect(), state, x, y)
+
+
+@pytest.mark.parametrize(
+    ("back", "style", "judged"),
+    [(0, "functional", True), (1, "subclass", True), (1, "functional", False)],
+)
+def test_shared_statistics_are_judged_unless_their_calls_have_no_order(back, style, judged):
+    calls = [Call(layer="l0"), Call(layer="l1", back=back), Call(layer="l0")]
+    model = chain({"kind": "batch_norm"}, {}, calls=calls, style=style)
+    estimates = first_step(model, weights_of(model), *batch(0))
+    assert ("weight/l0.moving_mean" in estimates) == judged
+    assert "weight/l0.gamma" in estimates
+
+
+def test_an_infinite_loss_is_not_judged_even_if_a_dead_relu_hides_it_from_the_gradients():
+    model = chain(dense("relu"))
+    dead = weights_of(model) | {"l0.bias": np.full(4, -9.0)}
+    assert "loss" in first_step(model, dead, *batch(0))
+    assert "loss" not in first_step(model, dead, *batch(0, overflow=True))

@@ -74,7 +74,8 @@ class Keras(Adapter):
 
     def rebind_weight(self, op: ops.RebindWeight, step: Step) -> str:
         value = call("values", f"weight/{op.layer}.kernel", (4, 4), op.seed)
-        variable = call(self.new_variable, value, name="kernel")
+        dtype = given(dtype=step.before.model.precision == "bfloat16" and "bfloat16")
+        variable = call(self.new_variable, value, **dtype, name="kernel")
         return f"layer_of(model, {op.layer!r}).kernel = {variable}"
 
     def rebind_optimizer(self, op: ops.RebindOptimizer, step: Step) -> str:

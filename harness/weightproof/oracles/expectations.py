@@ -15,14 +15,16 @@ from weightproof.reference import expect
 
 def given(event: Event, seed: int, state: State, awkward: bool = False) -> dict[str, Array]:
     """The values that an adapter hands over for these variables. It leaves integers alone."""
+    # torch's bfloat16 arrives as float32, since NumPy has no such type of its own.
+    widened = event.step.after.model.precision == "bfloat16" and not any(
+        weight.dtype == ml_dtypes.bfloat16 for weight in select(event.state, "weight").values()
+    )
     wanted = {}
     for name, old in state.items():
         if "float" in old.dtype.name and (old.ndim or name.startswith("weight/")):
             value = arrays.values(name, old.shape, seed, awkward)
-            if event.step.after.model.precision == "bfloat16" and old.dtype == np.float32:
-                # torch's bfloat16 arrives as float32, since NumPy has no such type of its own.
-                narrow = value.astype(ml_dtypes.bfloat16).astype(np.float32)
-                value = narrow if _is_narrow(old) else value
+            if widened and old.dtype == np.float32 and _is_narrow(old):
+                value = value.astype(ml_dtypes.bfloat16)
             wanted[name] = value.astype(old.dtype)
     return wanted
 

@@ -71,11 +71,13 @@ def step(
         new = optimizer.apply(spec, dialect, state, g)
         moving = select(state, "weight", "slot", "accumulator", "ema")
         tame = is_tame([*moving.values(), *g.values(), *select(new, "weight").values()])
-        if not tame or any(run.near_kink for run in runs):
+        # A dead ReLU gives tame gradients even for a loss that is infinite.
+        if not (tame and np.isfinite(losses[0])) or any(run.near_kink for run in runs):
             return _bookkeeping(spec, state, new, overflowed=not np.isfinite(y).all())
         found = _updates(spec, dialect, state, g, new, runs)
+    unordered = network.unordered(model)  # Statistics depend on which batch came last.
     for owner, value in runs[0].weights.items():
-        if owner.endswith(network.STATISTICS):
+        if owner.endswith(network.STATISTICS) and owner.partition(".")[0] not in unordered:
             change = CHANGE_ERROR * np.abs(value - state[f"weight/{owner}"])
             estimate = _estimate(value, [run.weights[owner] for run in runs[1:]])
             found[f"weight/{owner}"] = Estimate(value, estimate.tolerance + change)

@@ -41,6 +41,18 @@ def is_trained(model: ModelSpec, owner: str) -> bool:
     return not (owner.endswith(STATISTICS) or (layer and layer.frozen))
 
 
+def unordered(model: ModelSpec) -> set[str]:
+    """The layers with calls on parallel branches of a graph, which may run in either order."""
+    upstream: list[set[int]] = [set()]  # for each value, the calls that it depends on
+    found = set()
+    for i, (name, source) in enumerate(model.wiring):
+        earlier = {j for j in range(i) if model.calls[j].layer == name}
+        if not earlier <= upstream[source]:
+            found.add(name)
+        upstream.append(upstream[source] | {i})
+    return found if model.style == "functional" else set()
+
+
 def forward(run: Pass, model: ModelSpec, x: Array) -> tuple[Array, Callable[[Array], object]]:
     """The output, and a function that takes its gradient and fills `run.gradients`."""
 
