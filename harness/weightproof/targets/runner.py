@@ -138,7 +138,8 @@ class Runner:
         return tuple(w for w in warnings if not any(part in w for part in self.adapter.chatter))
 
     def _ask(self, expression: str) -> Any:
-        (reply,) = self.worker.run([Cell("", expression)])
+        # The last program may have left a setting behind, such as a 16-bit policy.
+        (reply,) = self.worker.run([Cell("reset()", expression)])
         if reply.error:
             raise HarnessFault(f"{expression} failed:\n{reply.error.traceback}")
         return reply.value
