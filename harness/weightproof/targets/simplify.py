@@ -81,6 +81,10 @@ def _substitutions(program: Program, contract: Contract) -> Iterator[Change[Prog
     for i in range(len(operations) - 1, 1, -1):
         rest = [ops.Train(), *operations[i:]]
         yield f"training for {operations[:i]}", partial(program.but, operations=rest)
+    for i, op in enumerate(operations[:-1]):
+        if isinstance(op, ops.Load | ops.Copy):  # What shows only later may have been lost here.
+            lost = [ops.Train(), *operations[: i + 1]]
+            yield f"training before {operations[: i + 1]}", partial(program.but, operations=lost)
     for i, op in enumerate(operations):
         for plainer in _stand_ins(op, [None, *(route.name for route in contract.routes[1:2])]):
             changed = [*operations[:i], *plainer, *operations[i + 1 :]]
@@ -139,7 +143,8 @@ def _stand_ins(op: ops.Operation, plain_routes: Sequence[str | None]) -> list[li
         case ops.Fit():
             steps = max(1, min(4, op.epochs * op.batches))
             train = ops.Train().but(steps=steps, seed=op.seed, overflow=op.overflow)
-            return [[train], [train, ops.FinalizeEma()]]
+            restores = [[train, ops.Save(route=route), ops.Load()] for route in plain_routes]
+            return [[train], [train, ops.FinalizeEma()], *restores * bool(op.callback("backup"))]
         case ops.SetWeights(scope="optimizer") | ops.BuildOptimizer():
             return [[ops.Train()]]
         case ops.Assign():

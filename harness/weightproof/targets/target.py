@@ -2,17 +2,17 @@
 
 from collections.abc import Iterator
 from contextlib import nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from weightproof import oracles
 from weightproof.adapters.adapter import Adapter
 from weightproof.errors import BadInput, HarnessFault
-from weightproof.oracles import expectations, no_crash, resume, training_step
+from weightproof.oracles import expectations, no_crash, resume
 from weightproof.oracles.violation import Violation, by_component
 from weightproof.program import describe, words
 from weightproof.program import operations as ops
 from weightproof.program.contract import EVERYTHING, Contract
-from weightproof.program.history import OPTIMIZER_COMPONENTS, History, identical
+from weightproof.program.history import History, identical
 from weightproof.program.operations import Program
 from weightproof.program.plan import plan, without_skipped
 from weightproof.program.twin import twin
@@ -21,28 +21,11 @@ from weightproof.search.subject import Edit, Examination, Failure, Profile, Subj
 from weightproof.targets import explain, generator, script, simplify, strategies
 from weightproof.targets.coverage import Coverage
 from weightproof.targets.runner import Runner, is_ours
+from weightproof.targets.sighting import Sighting, alike
 from weightproof.workers.environment import Environment
 from weightproof.workers.worker import Cell
 
 LOCAL_ORACLES = [oracle for oracle in oracles.ORACLES if oracle is not resume]
-
-
-@dataclass(frozen=True)
-class Sighting:
-    """A violation with the history in which it was seen."""
-
-    violation: Violation
-    history: History
-
-    @property
-    def optimizer_lost_by(self) -> str | None:
-        """Whatever loses an optimizer loses slots, averages and counters, yet is one bug."""
-        step = self.history.events[self.violation.step].step
-        if self.violation.component not in OPTIMIZER_COMPONENTS:
-            return None
-        if step.source:
-            return step.source.route.name
-        return step.op.op if isinstance(step.op, ops.SetWeights) else None
 
 
 class Target(Subject[Program]):
@@ -198,19 +181,12 @@ class Target(Subject[Program]):
         return words.features(steps) | set(map(words.position, steps))
 
     def same_failure(self, original: Failure, other: Failure) -> bool:
-        if original.oracle == other.oracle == resume.NAME:
-            return True  # Where a difference ends up depends on how much training follows it.
-        roundabout = original.oracle == resume.NAME or original.component == "training"
-        if roundabout and other.oracle == training_step.NAME:
-            return True  # The step itself is wrong, which explains the twin or the rebinding.
-        route = original.violation.optimizer_lost_by
-        by_one_route = route is not None and route == other.violation.optimizer_lost_by
-        return by_one_route or super().same_failure(original, other)
+        return alike(original, other)
 
     def simpler(self, program: Program, failure: Failure) -> Iterator[Edit[Program]]:
         sighting: Sighting = failure.violation
         contract = self._contract(catalogued=any(part.catalogued for part in program.parts))
-        failing = sighting.history.events[sighting.violation.step].step.index
+        failing = sighting.step.index
         for edit in simplify.edits(program, failing, contract):
             pruned = without_skipped(edit.program, contract)
             if pruned != program and not words.unsupported(pruned, contract):

@@ -1,0 +1,78 @@
+"""Where Keras's freedom must not pass for a bug, nor a known bug for a new one."""
+
+from contextlib import closing
+
+import pytest
+
+from weightproof.adapters import registry
+from weightproof.errors import NotInstalled
+from weightproof.known import baseline
+from weightproof.program import operations as ops
+from weightproof.program.operations import Load, Program, Save, Train
+from weightproof.program.spec import Call, Layer, ModelSpec, OptimizerSpec, Part
+from weightproof.search.ledger import Ledger
+from weightproof.search.reduce import Reduction, reduce
+from weightproof.targets.target import Target
+from weightproof.workers.environment import Environment
+
+SOUND = {
+    "LoRA keeps its update in float32 beside bfloat16 weights": Program(
+        model=ModelSpec(layers=[Layer(name="l0", lora=True)], precision="bfloat16"),
+        operations=[Save(), Load(), ops.Assign()],
+    ),
+    "branches reach a shared layer in either order": Program(
+        model=ModelSpec(
+            layers=[Layer(name="l0", kind="batch_norm"), Layer(name="l1")],
+            calls=[Call(layer="l0"), Call(layer="l1", back=1), Call(layer="l0")],
+            style="functional",
+        ),
+        operations=[Train()],
+    ),
+}
+ROUNDABOUT = {
+    "slots that are missed only when they are made": Program(
+        optimizer=OptimizerSpec(algorithm=Part(kind="adam")),
+        operations=[Save(route="h5"), Load(), ops.BuildOptimizer()],
+    ),
+    "a counter that is lost inside a resumed fit": Program(
+        optimizer=OptimizerSpec(algorithm=Part(kind="nadam"), loss_scale=True),
+        operations=[ops.Fit(epochs=2, callbacks=[ops.Callback(kind="backup")])],
+    ),
+}
+
+
+@pytest.fixture(scope="module")
+def target():
+    with closing(Target(registry.adapter("keras-torch"), Environment())) as target:
+        try:
+            target.start()
+        except NotInstalled as error:
+            pytest.skip(str(error))
+        yield target
+
+
+def test_the_catalogue_does_not_depend_on_what_ran_before(target):
+    target.examine(Program(model=ModelSpec(precision="bfloat16")))
+    after_16_bits = target.runner.catalogue
+    with closing(Target(target.runner.adapter, Environment())) as untouched:
+        assert after_16_bits == untouched.runner.catalogue
+
+
+@pytest.mark.parametrize("name", SOUND)
+def test_no_alarm_where(target, name):
+    examination = target.examine(SOUND[name])
+    assert [f.violation.violation.summary for f in examination.failures] == []
+    assert examination.checks["resume"]
+
+
+@pytest.mark.parametrize("name", ROUNDABOUT)
+def test_a_difference_from_the_twin_reduces_to_the_load_that_caused_it(target, name):
+    ledger = Ledger(k for k in baseline.load(baseline.SHIPPED) if k.witness.target == target.name)
+    program = ROUNDABOUT[name]
+    examination = target.examine(program)
+    if not examination.failures:
+        pytest.skip("This release of Keras has mended the bug.")
+    reduced = reduce(target, Reduction(program, examination.failures[0], examination))
+    assert examination.failures[0].oracle == "resume"
+    assert [op.op for op in reduced.program.operations] == ["train", "save", "load"]
+    assert ledger.match(reduced.failure)
