@@ -143,8 +143,10 @@ def _stand_ins(op: ops.Operation, plain_routes: Sequence[str | None]) -> list[li
         case ops.Fit():
             steps = max(1, min(4, op.epochs * op.batches))
             train = ops.Train().but(steps=steps, seed=op.seed, overflow=op.overflow)
-            restores = [[train, ops.Save(route=route), ops.Load()] for route in plain_routes]
-            return [[train], [train, ops.FinalizeEma()], *restores * bool(op.callback("backup"))]
+            stand_ins: list[list[ops.Operation]] = [[train], [train, ops.FinalizeEma()]]
+            if op.callback("backup"):
+                stand_ins += [[train, ops.Save(route=route), ops.Load()] for route in plain_routes]
+            return stand_ins
         case ops.SetWeights(scope="optimizer") | ops.BuildOptimizer():
             return [[ops.Train()]]
         case ops.Assign():
