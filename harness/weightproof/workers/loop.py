@@ -10,6 +10,7 @@ import contextlib
 import gc
 import linecache
 import os
+import re
 import runpy
 import shutil
 import signal
@@ -20,6 +21,13 @@ import warnings
 from typing import Any, Dict
 
 RUNTIME = "weightproof_runtime"
+
+# TensorFlow puts a stack and the names of graph nodes into a message, ahead of what went wrong.
+CLUTTER = re.compile(
+    r'^( +)File ".*", line \d+.*\n(\1 +.*\n)*'
+    r"|^Detected at node .*\n|\{\{function_node .*?\}\} |\[\[\{\{node .*?\]\]",
+    re.MULTILINE,
+)
 
 wire = runpy.run_path(os.path.join(os.path.dirname(__file__), "wire.py"))
 
@@ -59,7 +67,7 @@ def describe(error: BaseException, reading: bool) -> Dict[str, Any]:
     frames = traceback.extract_tb(error.__traceback__)
     return {
         "type": type(error).__name__,
-        "message": str(error)[:2000],
+        "message": CLUTTER.sub("", str(error))[:2000],
         "file": frames[-1].filename,
         "function": frames[-1].name,
         "traceback": "".join(traceback.format_exception(type(error), error, error.__traceback__)),
