@@ -11,6 +11,8 @@ from weightproof.report import wording
 from weightproof.report.wording import printable
 from weightproof.results.records import Explanation, Finding, Results, TargetResult
 
+GAPS_SHOWN = 8
+
 _LABELS = {"new": "FAIL", "regressed": "REGRESSED"}
 _COLOURS = {"new": "red", "regressed": "red", "fixed": "green", "flaky": "yellow", "known": "blue"}
 _VERDICT_COLOURS = {0: "green", 1: "red", 3: "yellow"}
@@ -148,4 +150,7 @@ def _remarks(target: TargetResult, *, alone: bool) -> Iterator[Text]:
         yield _labelled("Skipped", f"{target.name}: {target.skipped}", "dim")
     if alone:
         yield from (_labelled("Note", note, "dim") for note in target.notes)
-        yield from (_labelled("Not checked", gap, "dim") for gap in target.not_checked)
+        gaps = list(target.not_checked[:GAPS_SHOWN])
+        if rest := target.not_checked[GAPS_SHOWN:]:
+            gaps.append(f"{len(rest)} more, which the report lists.")
+        yield from (_labelled("Not checked", gap, "dim") for gap in gaps)

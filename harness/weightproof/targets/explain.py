@@ -78,29 +78,45 @@ def _picture(
         return None
     name = violation.got.name
     if oracle == "ema-persistence" and name.startswith(("ema/", "weight/")):
-        return _curves(history, violation, expected)
+        return _curves(history, violation, got, expected)
     if got is None or expected is None or got.shape != expected.shape or got.size < 2:
         return None
     return HeatMap(name=name, got=_matrix(got), expected=_matrix(expected))
 
 
-def _curves(history: History, violation: Violation, expected: Array | None) -> Curves:
+def _curves(
+    history: History, violation: Violation, got: Array | None, expected: Array | None
+) -> Curves:
     assert violation.got
     owner, events = owner_of(violation.got.name), history.events[: violation.step + 1]
+    worst = _furthest_apart(got, expected)
 
-    def first(array: Array | None) -> Number:
-        return None if array is None else _matrix(array)[0][0]
+    def element(array: Array | None) -> Number:
+        return None if array is None or array.size <= worst else _number(array.flat[worst])
 
     series = {
-        label: [first(event.state.get(f"{component}/{owner}")) for event in events]
+        label: [element(event.state.get(f"{component}/{owner}")) for event in events]
         for label, component in [("weight", "weight"), ("average", "ema")]
     }
     label = "average" if violation.got.name.startswith("ema/") else "weight"
-    series[f"expected {label}"] = [*series[label][:-1], first(expected)]
+    series[f"expected {label}"] = [*series[label][:-1], element(expected)]
     return Curves(name=owner, steps=[event.step.op.op for event in events], series=series)
+
+
+def _furthest_apart(got: Array | None, expected: Array | None) -> int:
+    """The flat index of the element that shows the difference best."""
+    if got is None or expected is None or got.shape != expected.shape or not got.size:
+        return 0
+    with np.errstate(invalid="ignore"):
+        gaps = np.abs(got.astype(np.float64) - expected.astype(np.float64))
+    return int(np.argmax(np.where(np.isfinite(gaps), gaps, 0)))
+
+
+def _number(value: float) -> Number:
+    return float(value) if np.isfinite(value) else None
 
 
 def _matrix(array: Array) -> list[list[Number]]:
     rows = np.atleast_2d(array.astype(np.float64))
     rows = rows.reshape(-1, rows.shape[-1])[:HEAT_MAP_SIDE, :HEAT_MAP_SIDE]
-    return [[float(value) if np.isfinite(value) else None for value in row] for row in rows]
+    return [[_number(value) for value in row] for row in rows]
