@@ -51,6 +51,20 @@ def test_one_bug_is_one_finding_with_a_short_witness(found):
     assert found.results.exit_status == 1
 
 
+def test_the_curves_follow_the_element_that_is_furthest_off():
+    program = Program(optimizer=OptimizerSpec(ema=True), operations=[Train(), Save(), Load()])
+    with closing(Target(Reference("ForgetsAverages"), Environment())) as target:
+        failure = target.examine(program).failures[0]
+        series = target.explain(program, failure).picture.series
+    name, events = failure.violation.violation.got.name, failure.violation.history.events
+    widest = abs(events[3].state[name] - events[2].state[name]).max()
+    assert abs(series["average"][-1] - series["expected average"][-1]) == pytest.approx(widest)
+
+
+def test_the_main_route_does_not_count_as_never_used(found):
+    assert not any("route=npz" in gap for gap in found.results.targets[0].not_checked)
+
+
 def test_a_known_finding_passes_the_gate_and_its_cost_is_counted(known):
     results = search("ForgetsAverages", known).results
     assert [finding.status for finding in results.findings] == ["known"]

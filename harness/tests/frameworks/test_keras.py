@@ -41,14 +41,23 @@ ROUNDABOUT = {
 }
 
 
-@pytest.fixture(scope="module")
-def target():
-    with closing(Target(registry.adapter("keras-torch"), Environment())) as target:
+def started(name):
+    with closing(Target(registry.adapter(name), Environment())) as target:
         try:
             target.start()
         except NotInstalled as error:
             pytest.skip(str(error))
         yield target
+
+
+@pytest.fixture(scope="module")
+def target():
+    yield from started("keras-torch")
+
+
+@pytest.fixture(scope="module")
+def on_tensorflow():
+    yield from started("keras-tensorflow")
 
 
 def test_the_catalogue_does_not_depend_on_what_ran_before(target):
@@ -71,8 +80,39 @@ def test_a_difference_from_the_twin_reduces_to_the_load_that_caused_it(target, n
     program = ROUNDABOUT[name]
     examination = target.examine(program)
     if not examination.failures:
-        pytest.skip("This release of Keras has mended the bug.")
+        pytest.skip("This release has mended the bug.")
     reduced = reduce(target, Reduction(program, examination.failures[0], examination))
     assert examination.failures[0].oracle == "resume"
     assert [op.op for op in reduced.program.operations] == ["train", "save", "load"]
     assert ledger.match(reduced.failure)
+
+
+def failures_of(target, program):
+    return target.examine(program).failures or pytest.skip("This release has mended the bug.")
+
+
+def test_a_callback_that_never_acts_does_not_excuse_an_empty_fit(target):
+    fit = ops.Fit(epochs=0, callbacks=[ops.Callback(kind="write")])
+    failures = failures_of(target, Program(optimizer=OptimizerSpec(ema=True), operations=[fit]))
+    assert (failures[0].oracle, failures[0].component) == ("ema-persistence", "unaveraged")
+
+
+def test_a_guessed_option_that_works_on_one_model_must_work_on_another(on_tensorflow):
+    scaled = OptimizerSpec(algorithm=Part(kind="SGD", options={"loss_scale_factor": 2.0}))
+    program = Program(model=ModelSpec(embedding=True), optimizer=scaled, operations=[Train()])
+    assert on_tensorflow.examine(program).checks["no-crash"]
+    invalid = OptimizerSpec(algorithm=Part(kind="SGD", options={"momentum": 2.0}))
+    assert not on_tensorflow.examine(program.but(optimizer=invalid)).checks
+
+
+@pytest.mark.parametrize("mode", ["default", "eager"])
+def test_an_error_from_a_graph_is_summed_up_without_its_stack(on_tensorflow, mode):
+    program = Program(
+        model=ModelSpec(embedding=True, mode=mode),
+        optimizer=OptimizerSpec(algorithm=Part(kind="adagrad")),
+        operations=[Train(seed=4, overflow=True)],
+    )
+    summary = on_tensorflow.explain(program, failures_of(on_tensorflow, program)[0]).summary
+    assert "is not in [0, " in summary
+    assert "File" not in summary
+    assert "{{" not in summary

@@ -94,7 +94,7 @@ def _needs_an_average(fit: ops.Fit, before: Event, event: Event) -> Iterator[Che
     """`fit` ends on the averages, but not on ones that were never taken."""
     if event.step.before.stepped or optimizer.steps_taken(event.state):
         return
-    if fit.callback("write") or fit.callback("backup"):
+    if (fit.epochs and fit.callback("write")) or fit.callback("backup"):
         return
     step = event.step.number
     for name in list(_as_weights(event.state))[:1]:

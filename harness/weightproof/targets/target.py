@@ -15,6 +15,7 @@ from weightproof.program.contract import EVERYTHING, Contract
 from weightproof.program.history import History, identical
 from weightproof.program.operations import Program
 from weightproof.program.plan import plan, without_skipped
+from weightproof.program.spec import ModelSpec
 from weightproof.program.twin import twin
 from weightproof.results.records import ORACLES, Explanation, Survival, TargetResult
 from weightproof.search.subject import Edit, Examination, Failure, Profile, Subject
@@ -111,17 +112,18 @@ class Target(Subject[Program]):
 
     def _never_works(self, program: Program, history: History) -> bool:
         """Guessed options and 16-bit kernels may be invalid, which a single step shows."""
-        guessed = any(part.catalogued for part in program.parts)
-        if not guessed and program.model.precision == "float32":
+        model = program.model
+        ordinary = model.precision == "float32" and not any(x.catalogued for x in model.layers)
+        if ordinary and not any(part.catalogued for part in program.parts):
             return False
         plain = program.but(operations=[ops.Train()])
+        if ordinary:  # An optimizer that can train one ordinary model must train them all.
+            plain = plain.but(model=ModelSpec(mode=model.mode))
         end = history.events[-1]
         error = end.error if end.step.number == 0 else self.runner.run(plain).events[-1].error
         if error:
             kinds = [part.kind for part in program.parts if part.catalogued]
-            self._unbuildable.setdefault(
-                " with ".join(kinds) or program.model.precision, error.headline
-            )
+            self._unbuildable.setdefault(" with ".join(kinds) or model.precision, error.headline)
         return error is not None
 
     def _with_twins(self, program: Program, history: History) -> History:
@@ -217,7 +219,9 @@ class Target(Subject[Program]):
     def annotate(self, result: TargetResult) -> TargetResult:
         if self._vocabulary == "basic" or not result.programs:
             return result
-        gaps = self._coverage.gaps(self.runner.contract.vocabulary)
+        contract = self.runner.contract
+        # Programs take the main route by naming none.
+        gaps = self._coverage.gaps(contract.vocabulary - {f"route={contract.routes[0].name}"})
         names = ", ".join(reason.partition(":")[0] for reason in self.runner.catalogue.left_out)
         left_out = [f"No way was found to call these classes: {names}."] if names else []
         failed = [f"Did not run: {what}: {why}" for what, why in sorted(self._unbuildable.items())]

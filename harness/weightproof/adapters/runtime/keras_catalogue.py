@@ -35,7 +35,8 @@ def try_layer(cls: Any, arguments: Dict[str, Any], rank: int, inputs: int) -> An
 
 def describe_layer(cls: Any) -> Any:
     # Images first, since some image layers accept any rank until they run.
-    ranks = (4, 2, 3, 5) if cls.__name__.startswith("Random") else (2, 3, 4, 5)
+    for_images = cls.__name__.startswith("Random") or "image" in cls.__module__
+    ranks = (4, 2, 3, 5) if for_images else (2, 3, 4, 5)
     shapes = [(rank, 1) for rank in ranks] + [(3, 2)]
     arguments = [{**guess, **seeded(cls)} for guess in guesses(cls, LAYER_ARGUMENTS)]
     tries = [(cls, guess, *shape) for guess in arguments for shape in shapes]
