@@ -75,7 +75,8 @@ class Lane(Generic[P]):
             if (program := next(programs, None)) is None:
                 return
             features = self.subject.features(program)
-            if steering.random() < self.ledger.avoidance(features):
+            avoided = steering.random() < self.ledger.avoidance(features)
+            if avoided and self.tally.programs:  # The first one exercises every oracle.
                 continue
             for entry in self.ledger.within_reach(features):
                 entry.chances += 1
