@@ -28,6 +28,8 @@ def requests(settings: Settings) -> list[Request]:
         settings.targets,
         lambda name: environments.resolve(settings.pins, settings.python, name),
         settings.vocabulary,
+        # One catalogued layer can take minutes to trace, which the quick default cannot afford.
+        catalogue=bool(settings.budget or settings.programs),
     )
 
 

@@ -19,12 +19,14 @@ def requests(
     names: Sequence[str],
     environment_for: Callable[[str], Environment],
     vocabulary: Vocabulary = "full",
+    *,
+    catalogue: bool = True,
 ) -> list[Request]:
     """The targets with these names. With none, all of them, of which any may be missing."""
 
     def request(adapter: Adapter) -> Request:
         environment = environment_for(adapter.name)
-        target = partial(Target, adapter, environment, vocabulary)
+        target = partial(Target, adapter, environment, vocabulary, catalogue=catalogue)
         return Request(adapter.name, target, bool(names), absent=absence(adapter, environment))
 
     adapters = [registry.adapter(name) for name in dict.fromkeys(names or registry.names())]

@@ -38,10 +38,14 @@ class Target(Subject[Program]):
         adapter: Adapter,
         environment: Environment,
         vocabulary: generator.Vocabulary = "full",
+        *,
+        catalogue: bool = True,
     ) -> None:
+        """Without `catalogue`, the release's other classes are only replayed, never drawn."""
         self.name = adapter.name
         self.runner = Runner(adapter, environment)
         self._vocabulary = vocabulary
+        self._draws_catalogue = catalogue and vocabulary == "full"
         self._coverage = Coverage()
         self._generated: Program | None = None
         self._leads: list[Program] = []
@@ -54,7 +58,7 @@ class Target(Subject[Program]):
         return Profile(self.runner.versions, names, self.runner.environment.flags)
 
     def programs(self, seed: int) -> Iterator[Program]:
-        contract = self._contract(catalogued=self._vocabulary == "full")
+        contract = self._contract(catalogued=self._draws_catalogue)
         offered = Coverage()  # Apart from what ran, so that no baseline changes a seed's programs.
         for program in generator.programs(contract, self._vocabulary, offered, seed):
             offered.add(program)
@@ -222,10 +226,14 @@ class Target(Subject[Program]):
         contract = self.runner.contract
         # Programs take the main route by naming none.
         gaps = self._coverage.gaps(contract.vocabulary - {f"route={contract.routes[0].name}"})
-        names = ", ".join(reason.partition(":")[0] for reason in self.runner.catalogue.left_out)
-        left_out = [f"No way was found to call these classes: {names}."] if names else []
         failed = [f"Did not run: {what}: {why}" for what, why in sorted(self._unbuildable.items())]
-        return result.model_copy(update={"not_checked": (*gaps, *failed, *left_out)})
+        return result.model_copy(update={"not_checked": (*gaps, *failed, *self._left_out())})
+
+    def _left_out(self) -> list[str]:
+        if not self._draws_catalogue:
+            return ["The catalogue of the release's classes needs --budget or --programs."]
+        names = ", ".join(reason.partition(":")[0] for reason in self.runner.catalogue.left_out)
+        return [f"No way was found to call these classes: {names}."] if names else []
 
     def abort(self) -> None:
         self.runner.worker.abort()
