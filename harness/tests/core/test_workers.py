@@ -26,6 +26,7 @@ def test_cells_share_a_scope_and_stop_at_the_first_error(worker):
     warned, read, failed = worker.run(cells)
     assert (warned.warnings, read.value) == (("careful",), 2)
     assert failed.error.type == "ZeroDivisionError"
+    assert failed.error.traceback.splitlines()[1].startswith('  File "<cell 2>"')
     assert worker.run([Cell("", "x")])[0].error.type == "NameError"
 
 

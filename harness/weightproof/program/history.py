@@ -79,7 +79,8 @@ class Error:
 
     @property
     def headline(self) -> str:
-        return f"{self.type}: {' '.join(self.message.split())[:200]}"
+        message = " ".join(self.message.split())
+        return f"{self.type}: {message[:200]}{'...' * (len(message) > 200)}"
 
 
 @dataclass(frozen=True)

@@ -65,12 +65,13 @@ def compiled(source: str, name: str, mode: str) -> Any:
 
 def describe(error: BaseException, reading: bool) -> Dict[str, Any]:
     frames = traceback.extract_tb(error.__traceback__)
+    inner = error.__traceback__ and error.__traceback__.tb_next  # The first frame is `run_cell`.
     return {
         "type": type(error).__name__,
         "message": CLUTTER.sub("", str(error))[:2000],
         "file": frames[-1].filename,
         "function": frames[-1].name,
-        "traceback": "".join(traceback.format_exception(type(error), error, error.__traceback__)),
+        "traceback": "".join(traceback.format_exception(type(error), error, inner)),
         "reading": reading,
     }
 
