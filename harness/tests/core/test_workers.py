@@ -30,6 +30,12 @@ def test_cells_share_a_scope_and_stop_at_the_first_error(worker):
     assert worker.run([Cell("", "x")])[0].error.type == "NameError"
 
 
+@pytest.mark.parametrize(("length", "mark"), [(200, ""), (201, "...")])
+def test_a_headline_shows_that_its_message_was_cut(worker, length, mark):
+    (reply,) = worker.run([Cell(f"raise ValueError('x' * {length})")])
+    assert reply.error.headline == f"ValueError: {'x' * 200}{mark}"
+
+
 def test_a_process_aside_is_fresh_and_the_warm_one_comes_back_even_if_it_dies():
     warmth = [Cell("", "hasattr(sys, 'warm')")]
     with closing(Worker(Environment(), PRELUDE)) as worker:

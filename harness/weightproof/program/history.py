@@ -80,7 +80,9 @@ class Error:
     @property
     def headline(self) -> str:
         message = " ".join(self.message.split())
-        return f"{self.type}: {message[:200]}{'...' * (len(message) > 200)}"
+        if len(message) > 200:
+            message = f"{message[:200]}..."
+        return f"{self.type}: {message}"
 
 
 @dataclass(frozen=True)
