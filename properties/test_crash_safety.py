@@ -11,7 +11,7 @@ from typing import NamedTuple
 import pytest
 
 import weightproof
-from weightproof.jobs.subject import Scope, request
+from weightproof.check.subject import Scope, request
 from weightproof.search.engine import Effort, Search
 from weightproof.workers.environment import Environment
 

@@ -71,7 +71,7 @@ def usage(scratch: Path) -> tuple[int, int, int]:
 
 
 def measure(scratch: Path) -> None:
-    from weightproof.jobs.subject import request
+    from weightproof.check.subject import request
     from weightproof.search.engine import Effort, Observer, Search
     from weightproof.workers.environment import Environment
 

@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 
+from weightproof.check.subject import Scope, request
 from weightproof.cli import main
-from weightproof.jobs.subject import Scope, request
 from weightproof.search.engine import Effort, Search
 from weightproof.workers.environment import Environment
 

@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 import weightproof
+from weightproof.check.subject import reproduce
 from weightproof.errors import BadInput
-from weightproof.jobs.subject import reproduce
 from weightproof.results import folder
 
 OUT = Path("reports/latest")

@@ -5,10 +5,10 @@ import re
 from pathlib import Path
 
 import pytest
-
 from weightproof.jobs import seccomp
 from weightproof.jobs.controller.crashes import gate
-from weightproof.jobs.subject import Scope
+
+from weightproof.check.subject import Scope
 from weightproof.results import folder
 
 CRASHES = Scope(crashes=True)

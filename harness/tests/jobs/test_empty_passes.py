@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from weightproof.check.subject import JobSubject, request
 from weightproof.errors import BadInput, NotInstalled
-from weightproof.jobs.subject import JobSubject, request
 from weightproof.results import folder
 from weightproof.search.engine import Effort, Observer, Search
 from weightproof.workers.environment import Environment

@@ -2,7 +2,7 @@
 
 import pytest
 
-from weightproof.jobs.subject import Scope
+from weightproof.check.subject import Scope
 
 
 @pytest.mark.parametrize("name", ["logging", "background", "at_the_top"])

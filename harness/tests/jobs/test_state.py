@@ -6,10 +6,10 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-
 from weightproof.jobs.controller.compare import differing
-from weightproof.jobs.job import Options
 from weightproof.jobs.worker.state import discover
+
+from weightproof.check.api.forms import Options
 
 
 def read(run, **options):

@@ -6,11 +6,11 @@ from pathlib import Path
 
 import psutil
 import pytest
+from weightproof.jobs.controller.commands import words
+from weightproof.jobs.landlock import can_confine
 
 import weightproof
 from weightproof.errors import BadInput
-from weightproof.jobs.controller.commands import words
-from weightproof.jobs.landlock import can_confine
 from weightproof.results import folder
 
 OUT = Path("reports/latest")

@@ -1,7 +1,6 @@
 """What a check says about a job: what fails, what is only a note, and what cannot be judged."""
 
 import pytest
-
 from weightproof.jobs.controller.wording import NO_CRASHES
 
 

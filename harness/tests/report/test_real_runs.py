@@ -9,13 +9,13 @@ from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
+from weightproof.jobs.controller.crashes import gate
 
 from weightproof.adapters import registry
 from weightproof.adapters.reference import Reference
 from weightproof.cli import main
 from weightproof.gate.compare import compare
 from weightproof.gate.merge import combine
-from weightproof.jobs.controller.crashes import gate
 from weightproof.known import baseline
 from weightproof.results import folder
 from weightproof.search.engine import Effort, Request, Search

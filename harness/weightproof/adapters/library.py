@@ -13,11 +13,6 @@ from weightproof.adapters import syntax
 
 RUNTIME = "weightproof.adapters.runtime."
 INLINED = re.compile(r"weightproof\.(adapters(\.\w+)?\.runtime(\.\w+)?|program\.arrays)")
-MOVED = {
-    f"{RUNTIME}bystanders": f"{RUNTIME}defaults",
-    f"{RUNTIME}pytorch": "weightproof.adapters.torch.runtime.pytorch",
-}
-"""Runtime modules that other packages may know by an earlier name."""
 
 
 @dataclass(frozen=True)
@@ -83,7 +78,7 @@ def _names(node: ast.AST) -> frozenset[str]:
 
 @cache
 def _statements(module: str) -> list[Statement]:
-    spec = find_spec(MOVED.get(module, module))
+    spec = find_spec(module)
     assert spec, module
     assert spec.origin, module
     text = re.sub(r"  # (noqa|type: ignore).*", "", Path(spec.origin).read_text(encoding="utf-8"))

@@ -7,17 +7,17 @@ from typing import Any
 import click
 
 from weightproof import environments
+from weightproof.check.api.forms import Command
+from weightproof.check.subject import JobSubject, Scope, locate, request
 from weightproof.cli import options
 from weightproof.errors import BadInput
 from weightproof.gate.settings import load
-from weightproof.jobs.job import Command
-from weightproof.jobs.subject import JobSubject, Scope, locate, request
 
 
 @click.command(cls=options.TakingACommand)
 @click.argument("job", metavar="FILE.py:NAME | -- COMMAND...", required=False)
 @click.option("--record", is_flag=True, help="Only add a checkpoint to the job's golden folder.")
-@options.named("resume", "checkpoint", "crashes", "tolerance")
+@options.named("resume", "checkpoint", "ignore", "crashes", "tolerance", "verbose")
 @options.environment
 @options.searching
 def command(job: str | None, record: bool, words: list[str], **flags: Any) -> None:
@@ -41,13 +41,12 @@ def command(job: str | None, record: bool, words: list[str], **flags: Any) -> No
     settings = load(flags)
     checked = job or Command(words, settings.resume, settings.checkpoint)
     environment = environments.resolve(settings.pins, settings.python, None)
+    scope = Scope.of(settings)
     if record:
-        with contextlib.closing(JobSubject(checked, environment)) as subject:
+        with contextlib.closing(JobSubject(checked, environment, scope)) as subject:
             subject.start()
             click.echo(f"Recorded {subject.record_golden(settings.seed)}")
         return
     endless = bool(settings.budget or settings.programs)
-    wanted = request(
-        checked, environment, Scope(settings.crashes, settings.tolerance), endless=endless
-    )
+    wanted = request(checked, environment, scope, endless=endless)
     sys.exit(options.search([wanted], settings).results.exit_status)

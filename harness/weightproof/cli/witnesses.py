@@ -5,11 +5,11 @@ from typing import Any
 
 from weightproof import environments
 from weightproof.adapters import registry
+from weightproof.check.api.forms import Command
+from weightproof.check.program import JobProgram
+from weightproof.check.run.arguments import stored_resume
+from weightproof.check.subject import JobSubject, Scope
 from weightproof.errors import BadInput
-from weightproof.jobs.controller.commands.words import stored_resume
-from weightproof.jobs.controller.program import JobProgram
-from weightproof.jobs.job import Command
-from weightproof.jobs.subject import JobSubject, Scope
 from weightproof.results import files
 from weightproof.results.records import Witness
 from weightproof.search.subject import Subject
@@ -32,6 +32,7 @@ def open_subject(
     resume: str | None = None,
     checkpoint: str | None = None,
     tolerance: str | None = None,
+    ignore: Sequence[str] = (),
 ) -> Subject[Any]:
     """Of an upgrade, `target` and `pins` choose the side that loads, and `writer` the other."""
     if writer and witness.subject != "upgrade":
@@ -48,7 +49,7 @@ def open_subject(
         program = files.validate(witness.program, JobProgram, "The witness has a bad program")
         arguments = stored_resume(program.resume) if resume is None and words else resume or ()
         checked = job or Command(words, arguments, checkpoint or program.checkpoint or None)
-        scope = Scope(crashes=program.crash is not None, tolerance=tolerance)
+        scope = Scope(crashes=program.crash is not None, tolerance=tolerance, ignore=tuple(ignore))
         return JobSubject(checked, environments.resolve(pins, python, None), scope)
     if job or words:
         raise BadInput(f"This witness is about the target {witness.target!r}, not about a job.")

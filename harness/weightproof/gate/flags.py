@@ -43,6 +43,13 @@ FLAGS = {
             "GLOB",
             "The command's checkpoints, from its scratch folder. {checkpoint} is the newest.",
         ),
+        Flag(
+            "ignore",
+            "PATTERN",
+            "Variables and files that are neither read nor compared, such as 'timer.*'.",
+            repeats=True,
+        ),
+        Flag("verbose", "", "List the steps, state and files that were found, and what was not."),
         Flag("crashes", "", "Also kill the run inside its saves, and fill its disk."),
         Flag(
             "tolerance",

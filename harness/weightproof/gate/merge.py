@@ -99,6 +99,7 @@ def _target(parts: Sequence[TargetResult]) -> TargetResult:
         survival=tuple(_survival(row for part in ran for row in part.survival)),
         resharding=summed_resharding(row for part in ran for row in part.resharding),
         not_checked=tuple(_gaps(ran)),
+        compared=_distinct(part.compared for part in ran),
         notes=_distinct(part.notes for part in ran),
         grid=next((part.grid for part in ran if part.grid), None),
         saves=next((part.saves for part in ran if part.saves), ()),

@@ -64,4 +64,5 @@ ShardText = Annotated[Shard, BeforeValidator(_shard)]
 Names = Annotated[tuple[str, ...], BeforeValidator(_names)]
 Pins = Annotated[tuple[str, ...], BeforeValidator(_several)]
 References = Pins
+Patterns = Pins
 Folder = Annotated[Path, BeforeValidator(_folder)]

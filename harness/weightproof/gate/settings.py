@@ -12,7 +12,7 @@ from pydantic import Field, ValidationError
 
 from weightproof.errors import BadInput, unknown
 from weightproof.gate.flags import FLAGS
-from weightproof.gate.parsing import Duration, Folder, Names, Pins, References, ShardText
+from weightproof.gate.parsing import Duration, Folder, Names, Patterns, Pins, References, ShardText
 from weightproof.results.records import Record
 
 Profile = Literal["commit", "nightly"]
@@ -40,6 +40,8 @@ class Settings(Record):
     optimizers: References = ()
     resume: str | tuple[str, ...] = ()
     checkpoint: str | None = None
+    ignore: Patterns = ()
+    verbose: bool = False
     crashes: bool = False
     tolerance: Tolerance = "exact"
     pins: Pins = ()

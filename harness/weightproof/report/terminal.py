@@ -151,6 +151,7 @@ def _remarks(target: TargetResult, *, alone: bool) -> Iterator[Text]:
     if target.skipped:
         yield _labelled("Skipped", f"{target.name}: {target.skipped}", "dim")
     if alone:
+        yield from (_labelled("Compared", line, "dim") for line in target.compared)
         yield from (_remark("Note", note) for note in target.notes)
         gaps = list(target.not_checked[:GAPS_SHOWN])
         if rest := target.not_checked[GAPS_SHOWN:]:

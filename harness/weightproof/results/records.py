@@ -42,6 +42,7 @@ Aftermath = Literal[
     "older",
     "refuses to start",
     "fails after the restart",
+    "spoils a product",
     "old",
     "new",
 ]
@@ -52,6 +53,7 @@ AFTERMATHS: dict[Aftermath, str] = {
     "older": "silently from an older checkpoint",
     "refuses to start": "refuses to start although a whole checkpoint remains",
     "fails after the restart": "restarts, and then fails",
+    "spoils a product": "restarts, but leaves a wrong file for good",
     "old": "goes on from the old checkpoint",
     "new": "goes on from the new checkpoint",
 }
@@ -290,6 +292,8 @@ class TargetResult(Record):
     seconds: Seconds = 0.0
     survival: tuple[Survival, ...] = ()
     resharding: tuple[Resharding, ...] = Field(default=(), exclude_if=not_)
+    compared: tuple[str, ...] = Field(default=(), exclude_if=not_)
+    """For a user's code, the restarts, the state and the files that the verdict rests on."""
     not_checked: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
     grid: Grid | None = None

@@ -183,6 +183,7 @@ class Search:
             subject, tally = state.request.open(), Tally()
             subject.on_status = partial(self._observer.status, state.request.name)
             subject.on_warning, subject.earlier = self._observer.warning, state.request.earlier
+            subject.deadline = deadline
             state.subjects.append(subject)
             state.tallies.append(tally)
         total = self._effort.programs

@@ -1,5 +1,6 @@
 """What the engine needs from the thing under test: a target, an upgrade or a user's job."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
@@ -102,7 +103,8 @@ class Subject(ABC, Generic[P]):
     on_warning: Callable[[str], None] = staticmethod(lambda text: None)
     """The engine sets these. A status says what takes long; a warning cannot wait for the end."""
     earlier: TargetResult | None = None
-    """The engine sets this too, to the subject's last result in the history."""
+    deadline = math.inf
+    """The engine sets these too: the last result in the history, and when the budget ends."""
 
     @abstractmethod
     def start(self) -> SubjectInfo:

@@ -1,0 +1,1 @@
+"""What users write: the three forms of training code, `Watch`, and the ways into pytest."""

@@ -1,0 +1,1 @@
+"""Verdicts in words. Nothing here starts a process or opens a file."""

@@ -1,0 +1,1 @@
+"""Pure functions of recordings. Nothing here starts a process or opens a file."""

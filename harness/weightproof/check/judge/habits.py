@@ -1,0 +1,108 @@
+"""What each leaf does in an uninterrupted run, which tells state from all else that a run holds.
+
+Data never changes. A timer differs between two runs. A log gains entries, and a tally only grows.
+A buffer is emptied again, or takes over what another held. What is left, training has changed.
+"""
+
+from collections.abc import Sequence, Set
+from functools import cached_property
+from itertools import pairwise
+
+import numpy as np
+
+from weightproof.check.recording import Reading
+from weightproof.state.leaf import Leaf, State, differing, same
+
+_WEIGHTS = ("weight", "average")
+
+
+class Habits:
+    def __init__(self, twin: Sequence[Reading], volatile: Set[str] = frozenset()) -> None:
+        self.volatile = volatile
+        """The leaves that differ between any two runs, and that nothing depends on."""
+        self.has_ended = twin[-1].has_ended
+        self.states: list[State] = []
+        for reading in twin:
+            self.states.append(reading.state or next(reversed(self.states), {}))
+        self.first, self.last = self.states[0], self.states[-1]
+        self.leaves: State = dict(self.first)
+        """Every leaf that there ever was, as it was last."""
+        self.moves: dict[str, list[int]] = {}
+        """For each leaf that changes, the readings at which it has."""
+        for index, (before, after) in enumerate(pairwise(self.states), 1):
+            for key in differing(after, before):
+                self.moves.setdefault(key, []).append(index)
+                self.leaves[key] = after.get(key) or before[key]
+        self._verdicts: dict[str, bool] = {}
+
+    @cached_property
+    def trained(self) -> list[Leaf]:
+        """The weights that change, as far as a framework says which arrays are weights."""
+        moving = (self.leaves[key] for key in self.moves if key not in self.volatile)
+        return [leaf for leaf in moving if leaf.kind in _WEIGHTS and leaf.role == "declared"]
+
+    @cached_property
+    def _layouts_of_weights(self) -> set[str]:
+        """Without a framework, weights are told by having a companion, such as their momentum."""
+        if self.trained:
+            return {leaf.layout for leaf in self.trained}
+        layouts = [self.leaves[key].layout for key in self.moves if not self.leaves[key].aliases]
+        return {layout for layout in layouts if layout and layouts.count(layout) > 1} or {*layouts}
+
+    def is_like_a_weight(self, leaf: Leaf) -> bool:
+        return bool(leaf.shape) and leaf.layout in self._layouts_of_weights
+
+    def is_state(self, leaf: Leaf) -> bool:
+        """Whether it is declared as state, or is an array that training updates."""
+        if leaf.key in self.volatile or (leaf.aliases and leaf.role == "held"):
+            return False
+        if leaf.role != "held" or leaf.kind == "random":
+            return leaf.role == "declared"
+        if leaf.key not in self._verdicts:
+            self._verdicts[leaf.key] = self._is_updated(leaf)
+        return self._verdicts[leaf.key]
+
+    def moves_always(self, key: str) -> bool:
+        """Whether nearly every step changes it. The last reading may be of a stale variable."""
+        return len(self.moves.get(key, ())) >= max(1, len(self.states) - 2)
+
+    def is_spent(self, leaf: Leaf, index: int) -> bool:
+        """Whether its object has done its work by this reading, like that of an earlier stage."""
+        last_move = self._last_moves.get(leaf.owner or leaf.component)
+        return self.has_ended and last_move is not None and last_move <= index
+
+    def direction(self, key: str) -> int:
+        """1 for a number that only ever rises, as a best score may, and -1 for one that falls."""
+        numbers = [state[key].numbers for state in self.states if key in state]
+        with np.errstate(invalid="ignore"):
+            changes = np.nan_to_num(np.diff(np.concatenate([np.empty(0), *numbers])))
+        return int((changes > 0).any()) - int((changes < 0).any())
+
+    @cached_property
+    def _last_moves(self) -> dict[str, int]:
+        last: dict[str, int] = {}
+        for key, moves in self.moves.items():
+            name = self.leaves[key].owner or self.leaves[key].component
+            last[name] = max(last.get(name, 0), moves[-1])
+        return last
+
+    def _is_updated(self, leaf: Leaf) -> bool:
+        key, moves = leaf.key, self.moves.get(leaf.key, ())
+        changes = [(n, self.states[n - 1].get(key), self.states[n].get(key)) for n in moves]
+        updates = [(n, a, b) for n, a, b in changes if a and b and a.layout == b.layout]
+        if "float" not in leaf.dtype or not any(self._is_computed(*one) for one in updates):
+            return False
+        values = [new for _, _, new in updates]
+        is_emptied = any(same(new, updates[0][1]) for new in values)
+        if is_emptied or all((new.numbers % 1 == 0).all() for new in values):
+            return False
+        only_grows = all((new.numbers >= old.numbers).all() for _, old, new in updates)
+        return self.is_like_a_weight(leaf) or (key in self.first and not only_grows)
+
+    def _is_computed(self, index: int, old: Leaf, new: Leaf) -> bool:
+        """Whether it has changed as a whole, and not to what the run already held elsewhere."""
+        entries = (np.nan_to_num(old.numbers) != np.nan_to_num(new.numbers)).sum()
+        is_entry = len(new.shape) == 1 and new.numbers.size > 1 and entries <= 1
+        return not is_entry and not any(
+            new.value == x.value for x in self.states[index - 1].values()
+        )

@@ -1,0 +1,1 @@
+"""What runs in the user's own processes, where only NumPy can be counted on."""

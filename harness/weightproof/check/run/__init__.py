@@ -1,0 +1,1 @@
+"""Starting the user's code and recording what it does. Nothing here judges."""

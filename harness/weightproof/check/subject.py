@@ -1,0 +1,335 @@
+"""A user's training code, as the engine sees it: which programs run, and in what order."""
+
+import contextlib
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass, fields
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from weightproof import environments
+from weightproof.check.api.forms import Command
+from weightproof.check.examine import generate, golden, idle
+from weightproof.check.examine.control import Control, NoTwin
+from weightproof.check.examine.crashes import CrashExaminer
+from weightproof.check.examine.programs import Examiner
+from weightproof.check.explain import account, compared, wording
+from weightproof.check.explain.notes import Notes
+from weightproof.check.explain.remedies import SaveAndLoad
+from weightproof.check.judge.idle import idle_copies
+from weightproof.check.judge.spread import MARGIN, REPEATS
+from weightproof.check.linux import listener
+from weightproof.check.linux.landlock import can_confine
+from weightproof.check.observer.startup import LOOP
+from weightproof.check.program import JobProgram
+from weightproof.check.run import arguments
+from weightproof.check.run.commands import CommandExperiments
+from weightproof.check.run.experiments import Experiments
+from weightproof.check.run.jobs import JobExperiments
+from weightproof.check.start import Description
+from weightproof.errors import BadInput, Unavailable
+from weightproof.results.records import CRASH_SAFETY, Explanation, TargetResult
+from weightproof.search.engine import Request
+from weightproof.search.subject import Edit, Examination, Failure, Subject, SubjectInfo
+from weightproof.state.randomness import GLOBAL
+from weightproof.workers.environment import Environment
+
+
+@dataclass(frozen=True)
+class Scope:
+    """What a check does besides cutting the run between its steps."""
+
+    crashes: bool = False
+    tolerance: str | None = None
+    ignore: tuple[str, ...] = ()
+    verbose: bool = False
+
+    def __post_init__(self) -> None:
+        if self.tolerance not in (None, "auto", "exact"):
+            raise BadInput(f'tolerance must be "auto" or "exact", not {self.tolerance!r}.')
+
+    @classmethod
+    def of(cls, settings: Any) -> "Scope":
+        return cls(**{field.name: getattr(settings, field.name) for field in fields(cls)})
+
+
+def locate(spec: str) -> tuple[Path, str]:
+    file, colon, name = spec.strip().rpartition(":")
+    if not colon or not name.isidentifier():
+        raise BadInput(
+            f"{spec!r} does not name a job. Give FILE.py:NAME, such as train.py:job, "
+            "or a command after --, as in: -- python train.py"
+        )
+    path = Path(file.rstrip(":")).expanduser()  # pytest's users write two colons.
+    if path.suffix != ".py" or not path.is_file():
+        raise BadInput(f"There is no Python file at {path}.")
+    return path.absolute(), name
+
+
+def request(
+    job: str | Command,
+    environment: Environment,
+    scope: Scope = Scope(),
+    *,
+    endless: bool,
+    required: bool = True,
+) -> Request:
+    """An `endless` search must be given a budget or a number of programs."""
+    subject = partial(JobSubject, job, environment, scope, endless=endless)
+    return Request(_name(job), subject, required=required, divisible=False)
+
+
+def _name(job: str | Command) -> str:
+    """The name leaves out the folder, so that findings keep their ids wherever the check runs."""
+    if isinstance(job, Command):
+        return arguments.name_of(job)
+    file, name = locate(job)
+    return f"{file.name}:{name}"
+
+
+class JobSubject(Subject[JobProgram]):
+    kind = "job"
+    program_type = JobProgram
+
+    def __init__(
+        self,
+        job: str | Command,
+        environment: Environment,
+        scope: Scope = Scope(),
+        *,
+        endless: bool = False,
+    ) -> None:
+        self.name = _name(job)
+        self._given, self._environment, self._endless = job, environment, endless
+        self._scope, self._tolerant = scope, scope.tolerance == "auto"
+        self._command = job if isinstance(job, Command) else None
+        self._opened: list[Experiments] = []
+        self._aborted = False
+        self._examiners: dict[tuple[int, bool], Examiner] = {}
+        self._searched: Control | None = None
+        self._crashes: dict[int, CrashExaminer] = {}
+        self._info: SubjectInfo | None = None
+
+    def start(self) -> SubjectInfo:
+        if self._info:
+            return self._info
+        self._description, self._experiments = self._open()
+        self._notes = Notes(self._description, verbose=self._scope.verbose)
+        if self._command:  # Only running it tells which packages it uses.
+            if not can_confine():
+                self.on_warning(wording.NOT_CONFINED)
+            self._examiner(self._base(0))
+        environments.verify(self._environment, versions := self._experiments.versions)
+        oracles = ["resume", "no-crash", *([CRASH_SAFETY] if self._scope.crashes else [])]
+        self._info = SubjectInfo(versions, oracles, self._replay(), self._required())
+        return self._info
+
+    def _open(self) -> tuple[Description, Experiments]:
+        ignore = self._scope.ignore
+        if not isinstance(self._given, Command):
+            self._job = JobExperiments(*locate(self._given), self._environment)
+            self._track(self._job)
+            if isinstance(named := self._job.describe(), Description):
+                named = named._replace(ignore=(*named.ignore, *ignore))
+                self._job.ignore = named.ignore
+                if named.form == "job":
+                    return named, self._job
+                self._job.close()
+                return named, self._as_loop(named)
+            self._job.close()
+            self._command = named
+        assert self._command
+        ignore = (*self._command.ignore, *ignore)
+        described = Description("command", ignore=ignore, checkpoint=self._command.checkpoint)
+        return described, self._run_as(self._command, described)
+
+    def _as_loop(self, description: Description) -> Experiments:
+        file, name, paths = self._job.job
+        words = [self._environment.python, str(LOOP), file, name, *paths]
+        experiments = self._run_as(Command(words, checkpoint=description.checkpoint), description)
+        experiments.versions |= self._job.versions
+        return experiments
+
+    def _run_as(self, command: Command, description: Description) -> Experiments:
+        crashes = self._scope.crashes and not listener.why_unavailable()
+        return self._track(CommandExperiments(command, description, self._environment, crashes))
+
+    def _track(self, experiments: Experiments) -> Experiments:
+        experiments.on_status, experiments.deadline = self.on_status, self.deadline
+        self._opened.append(experiments)
+        if self._aborted:
+            experiments.abort()
+        return experiments
+
+    def _examiner(self, program: JobProgram) -> Examiner:
+        if (key := (program.seed, program.reseed)) not in self._examiners:
+            control = Control(self._experiments, self._description, *key)
+            self._examiners[key] = Examiner(control, self._notes, tolerant=self._tolerant)
+        return self._examiners[key]
+
+    def _replay(self) -> list[str]:
+        flags = [*self._environment.flags, *(["--tolerance", "auto"] if self._tolerant else [])]
+        flags += [word for pattern in self._scope.ignore for word in ("--ignore", pattern)]
+        if isinstance(self._given, Command):
+            return [*flags, *arguments.replay_flags(self._given)]
+        return ["--job", self._given, *flags]
+
+    def _base(self, seed: int) -> JobProgram:
+        if (command := self._command) is None:
+            return JobProgram(seed=seed % (2**31 - 1))
+        # A command takes no seed, and what it leaves unseeded needs only to be repeatable.
+        resume = tuple(map(str, command.resume))
+        return JobProgram(resume=resume, checkpoint=command.checkpoint or "")
+
+    def _required(self) -> int:
+        """The number of programs up to the last golden checkpoint, and the interrupted saves."""
+        others = 1 + len(golden.names(self._description))
+        if self._endless and self._scope.crashes:
+            with contextlib.suppress(Unavailable):
+                others += len(self._crash_examiner(0).interruptions)
+        if steps := self._description.steps:
+            return 1 + (steps + 1) + others
+        if not self._endless:  # Only running a loop tells its cuts, and only a limit needs them.
+            return 0
+        control = self._examiner(self._base(0)).control
+        return len(control.limits.followed) + len(self._idle(control)) + others
+
+    def programs(self, seed: int) -> Iterator[JobProgram]:
+        base, notes, description = self._base(seed), self._notes, self._description
+        control = self._searched = self._examiner(base).control
+        limits = control.limits
+        if description.golden and not golden.names(description):
+            hint = f"Record one with: weightproof check {self._given} --record"
+            notes.errors.append(f"{description.golden} holds no golden checkpoint. {hint}")
+
+        sweep = {base.doing(operations): cut for cut, operations in generate.sweep(limits)}
+        notes.untried |= sweep
+        if not limits.owns_loop:
+            yield base.doing(generate.saving_throughout(limits))
+        yield from sweep
+        idle_names = (name for name in self._idle(control) if name not in notes.blamed)
+        yield from (base.doing((), disturb=name) for name in idle_names)
+
+        # A lost random state makes every later step differ, which could hide any other loss.
+        leaves = control.habits.leaves.values()
+        reseed = any(x.variable == GLOBAL and x.component in notes.blamed for x in leaves)
+        program = partial(base.doing, reseed=reseed)
+        again = {
+            program(p.operations): sweep[p] for p in sweep if reseed and not description.reseed
+        }
+        notes.untried |= again
+        if not self._command:  # A command cannot keep its checkpoint anywhere but in its folder.
+            yield program(generate.rollback(limits))
+        yield from (base.doing((), golden=name) for name in golden.names(description))
+        yield from self._interrupted_saves(base.doing((), seed=0))
+        yield from again
+        if limits.owns_loop:
+            yield program(generate.twice(self._examiner(program(())).control.limits))
+        yield from map(program, generate.around_actions(limits))
+        for round in itertools.count() if self._endless else range(not self._command):
+            yield from map(program, generate.mixtures(limits, seed, round))
+
+    def _idle(self, control: Control) -> list[str]:
+        is_cut_short = control.owns_loop and not control.twin.has_ended
+        return list(idle_copies(control.restarts)) if is_cut_short else []
+
+    def _interrupted_saves(self, base: JobProgram) -> list[JobProgram]:
+        try:
+            found = self._crash_examiner(base.seed).interruptions if self._scope.crashes else ()
+        except Unavailable as why:
+            self._crashes.clear()
+            self._notes.errors.append(str(why))
+            return []
+        return [base.doing((), crash=interruption) for interruption in found]
+
+    def _crash_examiner(self, seed: int) -> CrashExaminer:
+        if why := listener.why_unavailable():
+            raise Unavailable(wording.crashes_unavailable(why))
+        if seed not in self._crashes and self._description.form == "job":
+            loop = self._description._replace(form="loop", steps=0)
+            try:
+                control = Control(self._as_loop(loop), loop, seed, reseed=False)
+            except NoTwin as error:
+                raise Unavailable(f"{wording.SAVES_TWICE}\n{error}") from None
+            self._crashes[seed] = CrashExaminer(Examiner(control, self._notes, tolerant=False))
+        elif seed not in self._crashes:
+            self._crashes[seed] = CrashExaminer(self._examiner(self._base(seed)))
+        return self._crashes[seed]
+
+    def concerns(self, program: JobProgram) -> bool:
+        return self._scope.crashes or not program.crash
+
+    def examine(self, program: JobProgram, *, fresh: bool = False) -> Examination:
+        if program.crash:
+            return self._crash_examiner(program.seed).examine(program, fresh=fresh)
+        examiner = self._examiner(program)  # If this fails, no program can be judged.
+        if program.disturb:
+            return idle.examine(examiner, program, self._notes.errors)
+        try:
+            return examiner.examine(program, fresh)
+        except NoTwin as why:
+            if not program.focus:
+                function = why.error.function if why.error else ""
+                self._notes.without_twin.setdefault(function, (str(why), why.error))
+            elif self._searched is None:  # A replay must not take this for "fixed".
+                raise
+            return Examination()
+
+    def simpler(self, program: JobProgram, failure: Failure) -> Iterator[Edit[JobProgram]]:
+        if program.crash or program.disturb:
+            return iter([Edit("focus", program.doing((), focus=failure.component))])
+        limits = self._examiner(program).control.limits
+        return generate.simpler(program, failure.component, limits, is_command=bool(self._command))
+
+    def explain(self, program: JobProgram, failure: Failure) -> Explanation:
+        if program.crash:
+            return self._crash_examiner(program.seed).explain(failure.violation)
+        examiner = self._examiner(program)
+        restarts, noisy = examiner.control.restarts, examiner.control.spread is not None
+        wrote = restarts.twin.wrote
+        lines = (
+            SaveAndLoad(wrote[name], line) for name, line in restarts.read.items() if name in wrote
+        )
+        end = examiner.to_the_end(program, failure.violation.verdict)
+        about = account.Circumstances(bool(self._command), next(lines, SaveAndLoad()), noisy, end)
+        return account.explanation(program, failure.violation, about)
+
+    def script(self, program: JobProgram, failure: Failure, *, verify: bool = False) -> str:
+        told, tolerance = self.explain(program, failure), "auto" if self._tolerant else None
+        return account.script(
+            self._given, program, told, tolerance=tolerance, ignore=self._scope.ignore
+        )
+
+    def annotate(self, result: TargetResult) -> TargetResult:
+        if not (control := self._searched):
+            return result
+        errors, notes, gaps = list(result.errors), [], []
+        if control.spread and self._tolerant:
+            notes.append(wording.within_spread(MARGIN, REPEATS))
+        elif control.spread:
+            errors.append(f"{control.disagreement}\n{wording.USE_TOLERANCE}")
+        if not self._scope.crashes:
+            gaps.append(wording.NO_CRASHES)
+        if self._command and not can_confine():
+            gaps.append(wording.NOT_CONFINED)
+        if isinstance(self._experiments, CommandExperiments) and self._experiments.refused:
+            gaps.append(wording.refused(sorted(self._experiments.refused)))
+        cuts, limits, verbose = self._notes.cuts, control.limits, self._scope.verbose
+        lines = compared.lines(control.restarts, control.products, cuts, verbose=verbose)
+        update = {"errors": errors, "notes": notes, "not_checked": gaps, "compared": tuple(lines)}
+        tried = tuple(limits.followed or limits.cuts)
+        result = self._notes.onto(result.model_copy(update=update), control.restarts, tried)
+        return self._crashes[0].onto(result) if 0 in self._crashes else result
+
+    def record_golden(self, seed: int) -> Path:
+        return golden.record(self._examiner(self._base(seed)).control)
+
+    def abort(self) -> None:
+        self._aborted = True
+        for experiments in list(self._opened):
+            experiments.abort()
+
+    def close(self) -> None:
+        for experiments in self._opened:
+            experiments.close()

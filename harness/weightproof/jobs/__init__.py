@@ -1,1 +1,0 @@
-"""Checking that users' own training code resumes exactly."""

@@ -1,1 +1,0 @@
-"""Killing a run inside its save, and filling its disk."""

@@ -1,0 +1,1 @@
+"""Finding the state of a run without changing it. It needs only NumPy, and imports no framework."""

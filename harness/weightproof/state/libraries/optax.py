@@ -1,0 +1,34 @@
+"""Optax, whose updates show that a jitted function is a step."""
+
+from functools import wraps
+from typing import Any
+
+from weightproof.state import arrays
+from weightproof.state.libraries import jax
+from weightproof.state.support import Announcer, Support
+from weightproof.state.walk import Place, Walk
+
+
+def _read(walk: Walk, value: Any, place: Place) -> bool:
+    """Its states are named tuples, in which an array without dimensions is a counter."""
+    if not (isinstance(value, tuple) and hasattr(value, "_fields") and place.role == "held"):
+        return False
+    for name, member in sorted(zip(value._fields, value, strict=True)):
+        child = place.child(name, attribute=True)
+        is_counter = arrays.is_array(member) and not member.ndim
+        walk.visit(member, child.being("declared") if is_counter else child)
+    return True
+
+
+def _observe(optax: Any, steps: Announcer) -> None:
+    apply = optax.apply_updates
+
+    @wraps(apply)
+    def apply_updates(*arguments: Any, **keywords: Any) -> Any:
+        jax.note_update()
+        return apply(*arguments, **keywords)
+
+    optax.apply_updates = apply_updates
+
+
+SUPPORT = Support(_read, observe=_observe)
