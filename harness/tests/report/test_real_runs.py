@@ -9,10 +9,10 @@ from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
-from weightproof.jobs.controller.crashes import gate
 
 from weightproof.adapters import registry
 from weightproof.adapters.reference import Reference
+from weightproof.check.linux import listener
 from weightproof.cli import main
 from weightproof.gate.compare import compare
 from weightproof.gate.merge import combine
@@ -140,7 +140,7 @@ def test_a_nul_in_an_error_leaves_a_script_that_passes_once_the_job_is_mended(ru
     assert subprocess.run(script).returncode == 0
 
 
-@pytest.mark.skipif(bool(gate.why_unavailable()), reason=gate.why_unavailable())
+@pytest.mark.skipif(bool(listener.why_unavailable()), reason=listener.why_unavailable())
 def test_an_interrupted_save_is_drawn_with_its_window(visit, run):
     page = visit(run("check", "--crashes", "saving_loops.py:mixing"), phone=True)
     drawn = page.locator(".finding .save li").all_inner_texts()

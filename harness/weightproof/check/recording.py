@@ -135,6 +135,8 @@ class Recording:
     """The folder, by the reading from which on it was so. The key -1 has what it started from."""
     operations: list[FileCall] = field(default_factory=list)
     handles_sigterm: bool = False
+    moves_copy: bool = False
+    """It has moved a file out of the temporary folder, which was made a copy."""
     left: dict[Any, Path] = field(default_factory=dict)
     """The folder as each `Interruption` left it."""
 

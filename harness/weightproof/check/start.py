@@ -56,6 +56,8 @@ class Interference(NamedTuple):
 
     logs: frozenset[str]
     """The families of files whose operations are passed over."""
+    moves_copy: bool = True
+    """The temporary folder is on another file system, so that moving a file from it is a copy."""
     save: SaveCalls | None = None
     fault: Interruption | None = None
     """It really strikes inside that save."""

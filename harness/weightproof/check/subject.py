@@ -3,7 +3,7 @@
 import contextlib
 import itertools
 from collections.abc import Iterator
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -44,6 +44,7 @@ class Scope:
     tolerance: str | None = None
     ignore: tuple[str, ...] = ()
     verbose: bool = False
+    allow_write: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if self.tolerance not in (None, "auto", "exact"):
@@ -142,7 +143,8 @@ class JobSubject(Subject[JobProgram]):
         assert self._command
         ignore = (*self._command.ignore, *ignore)
         described = Description("command", ignore=ignore, checkpoint=self._command.checkpoint)
-        return described, self._run_as(self._command, described)
+        allowed = (*self._command.allow_write, *self._scope.allow_write)
+        return described, self._run_as(replace(self._command, allow_write=allowed), described)
 
     def _as_loop(self, description: Description) -> Experiments:
         file, name, paths = self._job.job
@@ -152,8 +154,7 @@ class JobSubject(Subject[JobProgram]):
         return experiments
 
     def _run_as(self, command: Command, description: Description) -> Experiments:
-        crashes = self._scope.crashes and not listener.why_unavailable()
-        return self._track(CommandExperiments(command, description, self._environment, crashes))
+        return self._track(CommandExperiments(command, description, self._environment))
 
     def _track(self, experiments: Experiments) -> Experiments:
         experiments.on_status, experiments.deadline = self.on_status, self.deadline
@@ -171,6 +172,7 @@ class JobSubject(Subject[JobProgram]):
     def _replay(self) -> list[str]:
         flags = [*self._environment.flags, *(["--tolerance", "auto"] if self._tolerant else [])]
         flags += [word for pattern in self._scope.ignore for word in ("--ignore", pattern)]
+        flags += [word for folder in self._scope.allow_write for word in ("--allow-write", folder)]
         if isinstance(self._given, Command):
             return [*flags, *arguments.replay_flags(self._given)]
         return ["--job", self._given, *flags]
@@ -298,7 +300,12 @@ class JobSubject(Subject[JobProgram]):
     def script(self, program: JobProgram, failure: Failure, *, verify: bool = False) -> str:
         told, tolerance = self.explain(program, failure), "auto" if self._tolerant else None
         return account.script(
-            self._given, program, told, tolerance=tolerance, ignore=self._scope.ignore
+            self._given,
+            program,
+            told,
+            tolerance=tolerance,
+            ignore=self._scope.ignore,
+            allow_write=self._scope.allow_write,
         )
 
     def annotate(self, result: TargetResult) -> TargetResult:

@@ -17,7 +17,7 @@ from weightproof.gate.settings import load
 @click.command(cls=options.TakingACommand)
 @click.argument("job", metavar="FILE.py:NAME | -- COMMAND...", required=False)
 @click.option("--record", is_flag=True, help="Only add a checkpoint to the job's golden folder.")
-@options.named("resume", "checkpoint", "ignore", "crashes", "tolerance", "verbose")
+@options.named("resume", "checkpoint", "ignore", "allow-write", "crashes", "tolerance", "verbose")
 @options.environment
 @options.searching
 def command(job: str | None, record: bool, words: list[str], **flags: Any) -> None:

@@ -20,7 +20,7 @@ from weightproof.search.replay import replay
 @click.argument("witness", metavar="WITNESS [-- COMMAND...]", required=False)
 @click.option("--target", metavar="T", help="Replay on this target, not the witness's own.")
 @click.option("--job", metavar="FILE.py:NAME", help="The job that the witness is about.")
-@options.named("layer", "optimizer", "resume", "checkpoint", "ignore", "tolerance")
+@options.named("layer", "optimizer", "resume", "checkpoint", "ignore", "allow-write", "tolerance")
 @click.option("--with", "pins", metavar="PIN", multiple=True, help="Run on this release.")
 @click.option("--python", metavar="PATH", help="Run in this interpreter.")
 @click.option("--from", "writer", metavar="PIN", multiple=True, help="An upgrade's old release.")

@@ -33,6 +33,7 @@ def open_subject(
     checkpoint: str | None = None,
     tolerance: str | None = None,
     ignore: Sequence[str] = (),
+    allow_write: Sequence[str] = (),
 ) -> Subject[Any]:
     """Of an upgrade, `target` and `pins` choose the side that loads, and `writer` the other."""
     if writer and witness.subject != "upgrade":
@@ -49,7 +50,12 @@ def open_subject(
         program = files.validate(witness.program, JobProgram, "The witness has a bad program")
         arguments = stored_resume(program.resume) if resume is None and words else resume or ()
         checked = job or Command(words, arguments, checkpoint or program.checkpoint or None)
-        scope = Scope(crashes=program.crash is not None, tolerance=tolerance, ignore=tuple(ignore))
+        scope = Scope(
+            crashes=program.crash is not None,
+            tolerance=tolerance,
+            ignore=tuple(ignore),
+            allow_write=tuple(allow_write),
+        )
         return JobSubject(checked, environments.resolve(pins, python, None), scope)
     if job or words:
         raise BadInput(f"This witness is about the target {witness.target!r}, not about a job.")

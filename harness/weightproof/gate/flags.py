@@ -49,6 +49,7 @@ FLAGS = {
             "Variables and files that are neither read nor compared, such as 'timer.*'.",
             repeats=True,
         ),
+        Flag("allow-write", "PATH", "A further folder that the command may change.", repeats=True),
         Flag("verbose", "", "List the steps, state and files that were found, and what was not."),
         Flag("crashes", "", "Also kill the run inside its saves, and fill its disk."),
         Flag(

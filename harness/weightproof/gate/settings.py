@@ -41,6 +41,7 @@ class Settings(Record):
     resume: str | tuple[str, ...] = ()
     checkpoint: str | None = None
     ignore: Patterns = ()
+    allow_write: Patterns = ()
     verbose: bool = False
     crashes: bool = False
     tolerance: Tolerance = "exact"

@@ -25,7 +25,7 @@ class Discovery(NamedTuple):
     def of_variables(
         self, variables: Sequence[Variable], called: Mapping[str, Any], familiar: Container[str]
     ) -> Walk:
-        """The objects that were `called` are read under those names if nothing else leads to them."""
+        """What was `called` is read under those names if nothing else leads to it."""
         walk = Walk(_read, *self, familiar)
         randomness.visit_global(walk)
         for name, value, access, assign, thorough, *_ in variables:

@@ -39,7 +39,7 @@ def running() -> list[FrameType]:
 
 
 def gather(parts: Mapping[str, Any], arguments: Mapping[str, Any]) -> list[Variable]:
-    """The first to refer to an object names it: a step's `arguments`, and last a trainer's `parts`."""
+    """The first to refer to an object names it. `arguments` come first, and `parts` last."""
     found = {name: Variable(name, value, name, thorough=True) for name, value in arguments.items()}
     frames = running()
     for scope, variable in (*_local(frames), *_global(frames), *_static(frames)):

@@ -197,7 +197,9 @@ class Walk:
             if assign and other is not value:
                 assign(other)
 
-        address = reader.address(value) if self.private and size > 1 else 0
+        address = (
+            reader.address(value) if self.private and (size > 1 or reader.address is not id) else 0
+        )
         first, _ = self._memory.setdefault(address, (place.path, value))
         aliases = (first,) if address and first != place.path else ()
         kind = place.kind if array.ndim or place.kind != "array" else _kind_of(array[()], place)
@@ -205,7 +207,7 @@ class Walk:
         blank = kind == "slot" and not (array.flat[: arrays.SAMPLE].any() or array.any())
         writer = writer or (write if assign or array.ndim or place.role == "declared" else None)
         self.add(place, fingerprint, kind, writer, aliases=aliases, blank=blank)
-        if aliases and reader.address is not id:
+        if aliases and reader.address is not id and size > 1:
             self.add_link(place, place.path, first)
 
     def _attempt(self, place: Place, read: Callable[[], object]) -> None:

@@ -84,6 +84,8 @@ class Command:
     """A glob for the checkpoints in the scratch folder."""
     ignore: Sequence[str] = ()
     """Patterns for variables and files that are neither read nor compared."""
+    allow_write: Sequence[str | Path] = field(default=(), kw_only=True)
+    """Further folders that it may change."""
 
     def __post_init__(self) -> None:
         words, resume = _words("The command", self.command), _words("resume", self.resume)
@@ -93,8 +95,15 @@ class Command:
             raise BadInput("{checkpoint} belongs in --resume, since the first run has none.")
         if any("{checkpoint}" in word for word in resume) and not self.checkpoint:
             raise BadInput("{checkpoint} needs --checkpoint, with a glob such as 'out/*.pt'.")
-        checked = words, resume, _glob(self.checkpoint), _patterns(self.ignore)
-        for name, value in zip(("command", "resume", "checkpoint", "ignore"), checked, strict=True):
+        one = isinstance(self.allow_write, str | os.PathLike)
+        checked = {
+            "command": words,
+            "resume": resume,
+            "checkpoint": _glob(self.checkpoint),
+            "ignore": _patterns(self.ignore),
+            "allow_write": _words("allow_write", [self.allow_write] if one else self.allow_write),
+        }
+        for name, value in checked.items():
             object.__setattr__(self, name, value)
 
     def __repr__(self) -> str:

@@ -14,10 +14,13 @@ def reproduce(
     program: dict[str, object],
     tolerance: str | None = None,
     ignore: Sequence[str] = (),
+    allow_write: Sequence[str] = (),
 ) -> int:
     """Print what differs, and return the exit status."""
     witness = JobProgram.model_validate(program)
-    scope = Scope(witness.crash is not None, tolerance, tuple(ignore))
+    scope = Scope(
+        witness.crash is not None, tolerance, tuple(ignore), allow_write=tuple(allow_write)
+    )
     with contextlib.closing(JobSubject(spec, Environment(), scope)) as subject:
         subject.start()
         failures = subject.examine(witness).failures

@@ -30,6 +30,11 @@ from weightproof.errors import Unavailable
 SHORT_RUN = 100
 """A restart that has at most this many steps left is followed for as long as it goes on."""
 
+_WAYS_TO_REPEAT = (SECOND_HASH_SEED, True), (FIRST_HASH_SEED, True), (FIRST_HASH_SEED, False)
+"""Each hash seed, and whether a fork may have the imports. All experiments use the first way in
+which a run agrees with the twin. The restarts use the first in any case, so that it is cheapest.
+"""
+
 Overrides = Mapping[int, Sequence[Override]]
 """By the length of the trajectory at which they are made."""
 
@@ -68,8 +73,8 @@ class Control:
         second = self._repeat()
         self._require_training()
         self._followed: dict[int, int] = {}
+        self.restarts = replace(self.restarts, habits=self.habits)
         if self.owns_loop:
-            self.restarts = replace(self.restarts, habits=self.habits)
             self._survey(self.restarts.first_cuts())
             self._survey(self.restarts.further_cuts())
         others = self.restarts.checkpoints | self.restarts.logs
@@ -138,7 +143,8 @@ class Control:
     def require_agreement(self, trajectory: Trajectory, hash_seed: int = FIRST_HASH_SEED) -> None:
         """A mismatch counts only if the twin comes out the same again, in this interpreter."""
         trajectory = trajectory if any(trajectory) else self.plain
-        if (trajectory, hash_seed) != (self.plain, FIRST_HASH_SEED) and not self.spread:
+        is_shown = trajectory == self.plain and hash_seed in (FIRST_HASH_SEED, self._base.hash_seed)
+        if not (is_shown or self.spread):
             again = self._again(trajectory, 1)._replace(hash_seed=hash_seed)
             is_new = hash_seed != FIRST_HASH_SEED and not self.owns_loop
             run = self.experiments.record(again._replace(fresh=is_new))
@@ -162,13 +168,19 @@ class Control:
     def _repeat(self) -> Recording:
         """The second run, which tells what is volatile. If it disagrees, the spread is measured."""
         # Its state is read only at the end, which also exposes state that changes by being read.
-        second = self.experiments.carry_out(self._again(self.plain, 1, read=False))
-        pairs = self.pairs(self.plain, second)
-        if not second.error and second.steps < self.twin.steps:
-            raise Unavailable(wording.OTHER_START)
-        if not (second.error or any(harm_between_runs(pair, self.habits) for pair in pairs)):
-            self.habits = Habits(self.twin.readings, {d.key for d in pairs[-1].state})
-            return second
+        for hash_seed, forks in _WAYS_TO_REPEAT if self.owns_loop else [(FIRST_HASH_SEED, True)]:
+            self._base = self._base._replace(hash_seed=hash_seed)
+            self.experiments.forbids_forks = not forks
+            second = self.experiments.carry_out(self._again(self.plain, 1, read=False))
+            pairs = self.pairs(self.plain, second)
+            is_shorter = not second.error and second.steps < self.twin.steps
+            if is_shorter and not forks:
+                raise Unavailable(wording.OTHER_START)
+            differs = any(harm_between_runs(pair, self.habits) for pair in pairs)
+            if not (second.error or is_shorter or differs):
+                self.habits = Habits(self.twin.readings, {d.key for d in pairs[-1].state})
+                return second
+        self.experiments.forbids_forks = False
         third = self.experiments.carry_out(self._again(self.plain, 1))
         self.disagreement = self._disagreement(self.plain, third, FIRST_HASH_SEED)
         if third.error or second.error or not self.disagreement:

@@ -26,6 +26,7 @@ class CrashExaminer:
         self._control, self._trials = examiner.control, examiner.trials
         self._experiments, restarts = examiner.control.experiments, examiner.control.restarts
         self._logs = restarts.logs - restarts.checkpoints
+        self._listing = Interference(self._logs)
         self._results: dict[Interruption, AfterAKill] = {}
         self._by_content: dict[object, AfterAKill] = {}
 
@@ -38,9 +39,13 @@ class CrashExaminer:
         # Beyond the third save, only one that writes other files than those before is of interest.
         kinds = [frozenset(map(family, twin.readings[step].written)) for step in steps]
         steps = steps[: max(3, *(kinds.index(kind, 1) + 1 for kind in kinds[1:]))]
-        run = self._run(Interference(self._logs), steps[-1] + 1)
+        if (run := self._run(self._listing, steps[-1] + 1)).error:
+            # It renames out of the temporary folder, and so only ever runs where that is possible.
+            self._listing = Interference(self._logs, moves_copy=False)
+            run = self._run(self._listing, steps[-1] + 1)
         if run.error or run.steps < steps[-1]:
             raise Unavailable("Crashes were not tried: the run did not get to its saves again.")
+        self._moves_copy = run.moves_copy
         found = {
             one: save
             for save in saves.to_interrupt(run, twin, steps, self._control.restarts.logs)
@@ -60,7 +65,7 @@ class CrashExaminer:
             result = self._really(one) if fresh else self._result(one)
             if result.aftermath not in SOUND and program.focus in ("", result.aftermath):
                 self._require_a_sound_start(save := self.interruptions[one])
-                violation = crashes.CrashViolation(save, one, result)
+                violation = crashes.CrashViolation(save, one, result, self._moves_copy)
                 failures = [Failure(CRASH_SAFETY, result.aftermath, frozenset(), violation)]
             if failures or fresh:
                 break
@@ -95,13 +100,15 @@ class CrashExaminer:
                 if one.fault in ("kill", "torn write")
                 if one not in self._results and one.call >= interruption.call
             )
-            self._results |= self._restart_from(Interference(self._logs, save, snapshots=wanted))
+            self._results |= self._restart_from(self._listing._replace(save=save, snapshots=wanted))
         if interruption not in self._results:  # such as a torn write that is the save's last call
             self._results[interruption] = self._really(interruption)
         return self._results[interruption]
 
     def _really(self, interruption: Interruption) -> AfterAKill:
-        interference = Interference(self._logs, self.interruptions[interruption], interruption)
+        interference = self._listing._replace(
+            save=self.interruptions[interruption], fault=interruption
+        )
         return self._restart_from(interference)[interruption]
 
     def _restart_from(self, interference: Interference) -> dict[Interruption, AfterAKill]:

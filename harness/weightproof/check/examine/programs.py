@@ -126,7 +126,7 @@ class Examiner:
         """The verdict, once experiments have told which generators and scores matter."""
         run, habits = branch
         trajectory = () if program.golden or not run else run[-1].call.trajectory
-        lost = [d.leaf for pair in run if pair.call.interrupts for d in pair.state if d.expected]
+        lost = [d.leaf for pair in run if pair.call.interrupts for d in pair.state if d.got]
         drawn = [d.leaf for pair in run for d in pair.state if d.leaf.kind == "random"]
         decisive = self.trials.decisive(drawn, trajectory)
         products = played.products if played else ()

@@ -41,8 +41,8 @@ class Trials:
         scores = [
             leaf
             for leaf in moving.values()
-            if (leaf.kind, leaf.role) == ("number", "incidental") and leaf.writable
-            if self._writes_products and habits.direction(leaf.key)
+            if (leaf.kind, leaf.role) == ("number", "incidental") and not leaf.aliases
+            if leaf.writable and habits.direction(leaf.key) and self._writes_products
         ]
         return found | set(self._deciding_products(scores))
 

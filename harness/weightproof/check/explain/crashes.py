@@ -32,6 +32,10 @@ REMEDIES = {
     "spoils a product": "write that file under a temporary name and rename it with os.replace, "
     "before the checkpoint which says that it has been written",
 }
+_MOVED = (
+    "the checkpoint is written in TMPDIR and then moved. Wherever that is on another file system, "
+    "as it was made to seem here, the move is a copy"
+)
 _FAULTS = {
     "kill": "a kill",
     "torn write": "a kill that cuts a write short",
@@ -45,12 +49,14 @@ class CrashViolation(NamedTuple):
     save: SaveCalls
     interruption: Interruption
     result: AfterAKill
+    moves_copy: bool = False
+    """The save moves a file out of the temporary folder."""
 
 
 def explanation(
     violation: CrashViolation, results: Mapping[Interruption, AfterAKill]
 ) -> Explanation:
-    save, interruption, outcome = violation
+    save, interruption, outcome, _ = violation
     aftermath, detail = outcome.aftermath, _detail(outcome)
     fault = _FAULTS[interruption.fault]
     alike = [one for one, result in results.items() if result.aftermath == aftermath]
@@ -58,6 +64,7 @@ def explanation(
     lines = [
         ("window", _window(save, interruption, results)),
         ("also after", ", ".join(others)),
+        ("because", _MOVED if violation.moves_copy else ""),
         ("to mend", REMEDIES[aftermath]),
         ("traceback", outcome.error.traceback if outcome.error else ""),
     ]

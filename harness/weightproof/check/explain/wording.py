@@ -134,7 +134,7 @@ def idle(name: str, taken: int, *, tried: bool) -> str:
         "and does not come back after a restart" if tried else "and could not be put to the test"
     )
     return (
-        f"{name} is a copy of the weights that was not needed in the first {steps(taken)}, {found}. "
+        f"{name} is a copy of the weights that {steps(taken)} have not needed, {found}. "
         "It may be an average, or a best model, that matters later. Shorten the run so that it "
         f"ends within {steps(taken - 1)}, or give --ignore {name} if it is no state."
     )
@@ -163,7 +163,8 @@ def no_checkpoint(description: Description, readings: Sequence[Reading]) -> str:
 def refused(paths: Sequence[str]) -> str:
     return (
         f"The command was kept from changing {listing(paths, 3)}, which is outside its scratch "
-        "folder. Give it {dir} for what it writes, as in: --out {dir}"
+        "folder. Give it {dir} for what it writes, as in: --out {dir}. "
+        "Or let it change a folder, with --allow-write."
     )
 
 
@@ -172,6 +173,16 @@ def within_spread(margin: float, repeats: int) -> str:
         f"Uninterrupted runs differ, so later steps may be {margin:g} times as far from one of "
         f"them as {repeats} others are. What is loaded is compared exactly."
     )
+
+
+def disk_is_full(folder: str) -> str:
+    return f"The disk that holds {folder} is full. Point TMPDIR at one that has more room."
+
+
+def time_is_up(steps_taken: int, stack: str) -> str:
+    where = f"It was last seen here:\n{stack}" if stack else ""
+    when = f"after step {steps_taken} had begun" if steps_taken else "before its first step"
+    return f"The budget was used up while the run was still going, {when}. {where}".rstrip()
 
 
 def crashes_unavailable(why: str) -> str:

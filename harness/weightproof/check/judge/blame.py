@@ -60,13 +60,13 @@ def suspects(
 
     def can_try(change: StateChange) -> bool:
         leaf, got = change.expected, change.got
-        if leaf is None or not leaf.writable or change.component in certain:
+        if leaf is None or leaf.aliases or not leaf.writable or change.component in certain:
             return False
         if leaf.kind in ("random", "gradient"):
             return True
         if not leaf.shape:
             return got is not None and not got.shape
-        return not (displaced or leaf.aliases or _is_made_anew(change, habits))
+        return not (displaced or _is_made_anew(change, habits))
 
     return by_component(filter(can_try, verdict.changes.values())) if verdict.has_spread else {}
 

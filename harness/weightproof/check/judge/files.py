@@ -11,7 +11,7 @@ from typing import NamedTuple
 from weightproof.check.judge.compare import Difference
 from weightproof.check.judge.restarts import Restarts
 from weightproof.check.recording import File, Reading, Recording, family
-from weightproof.state.leaf import Leaf
+from weightproof.state.leaf import Leaf, differing
 
 PIECES_THAT_COUNT = 3
 """With fewer pieces that differ, two files may differ only in a date or a duration."""
@@ -50,7 +50,15 @@ class Products(NamedTuple):
         them, since they show the cause.
         """
         twin = restarts.twin
-        found = self.differences(run, restarts.aligned(cut), cut, twin)
+        found = self.differences(run, start := restarts.aligned(cut), cut, twin)
+        if found and run.steps:  # If training itself has gone wrong, that is the finding.
+            got, expected = run.readings[-1], twin.readings[start + run.steps]
+            keys = differing(got.state or {}, expected.state or {}) if got.state else []
+            leaves = (
+                restarts.habits.leaves[key] for key in keys if restarts.habits.moves_always(key)
+            )
+            if differing(got.output, expected.output) or any(map(restarts.habits.is_state, leaves)):
+                return []
         earlier = {
             difference.component
             for other, restart in restarts.recordings.items()

@@ -1,7 +1,8 @@
 """What each leaf does in an uninterrupted run, which tells state from all else that a run holds.
 
-Data never changes. A timer differs between two runs. A log gains entries, and a tally only grows.
-A buffer is emptied again, or takes over what another held. What is left, training has changed.
+Data never changes, and a batch is given to a step. A timer differs between two runs. A log gains
+entries, and a tally only grows. A buffer is emptied again, or takes over what another held. What is
+left, training has changed.
 """
 
 from collections.abc import Sequence, Set
@@ -33,6 +34,8 @@ class Habits:
             for key in differing(after, before):
                 self.moves.setdefault(key, []).append(index)
                 self.leaves[key] = after.get(key) or before[key]
+        outputs = (leaf for reading in twin for leaf in reading.output.values())
+        self._batches = {leaf.value for leaf in outputs if leaf.kind == "position" and leaf.shape}
         self._verdicts: dict[str, bool] = {}
 
     @cached_property
@@ -94,7 +97,8 @@ class Habits:
             return False
         values = [new for _, _, new in updates]
         is_emptied = any(same(new, updates[0][1]) for new in values)
-        if is_emptied or all((new.numbers % 1 == 0).all() for new in values):
+        is_a_batch = any(new.value in self._batches for new in values) and bool(self.trained)
+        if is_emptied or is_a_batch or all((new.numbers % 1 == 0).all() for new in values):
             return False
         only_grows = all((new.numbers >= old.numbers).all() for _, old, new in updates)
         return self.is_like_a_weight(leaf) or (key in self.first and not only_grows)

@@ -2,18 +2,17 @@
 
 import contextlib
 import ctypes
+import errno
 import fcntl
 import os
 import platform
 import re
 import select
-import shutil
 import socket
 import struct
 import sys
-import tempfile
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from weightproof.check.linux import seccomp
@@ -23,7 +22,7 @@ from weightproof.check.recording import FileCall
 _RECEIVE, _SEND, _CONTINUE = 0xC0502100, 0xC0182101, 1
 _NOTIFICATION, _RESPONSE = struct.Struct("QIIiIQ6Q"), struct.Struct("QqiI")
 _FIRST_RELEASE = (5, 5)
-_CURRENT_FOLDER, _PATH_MAX = -100, 4096
+_CURRENT_FOLDER, _PATH_MAX, _NO_FOLLOW = -100, 4096, 0x100
 
 Handler = Callable[[FileCall], int | None]
 """It runs while the call is held. If it returns an error number, the call fails with that."""
@@ -37,11 +36,13 @@ def why_unavailable() -> str:
 
 
 class Listener:
-    """A thread that lets every call go on, and shows those in one folder to a handler first."""
+    """A thread that answers each held call, and first shows those in one folder to a handler."""
 
-    def __init__(self) -> None:
-        self._home = tempfile.mkdtemp(prefix="weightproof-")
-        self.address = os.path.join(self._home, "listener")
+    def __init__(self, home: Path, writable: Sequence[str]) -> None:
+        """If any folder is `writable`, the mode, owner and times of other files stay as they are."""
+        self.address = str(home / "listener")
+        self._writable = tuple(os.path.join(folder, "") for folder in writable)
+        self._refused: list[str] = []
         self.problem = ""
         """Why calls cannot be seen, once a process has tried to have them held."""
         self._server = socket.create_server(self.address, family=socket.AF_UNIX)
@@ -62,11 +63,14 @@ class Listener:
         if self._error:
             raise self._error
 
+    def take_refused(self) -> list[str]:
+        refused, self._refused = self._refused, []
+        return refused
+
     def close(self) -> None:
         self._closed = True
         self._thread.join()
         self._server.close()
-        shutil.rmtree(self._home, ignore_errors=True)
 
     def _serve(self) -> None:
         poll, listeners = select.poll(), set[int]()
@@ -100,42 +104,51 @@ class Listener:
         except OSError:  # The caller was killed meanwhile.
             return
         key, thread, _, number, _, _, *arguments = _NOTIFICATION.unpack(notification)
-        error = None
-        if watched := self._watched:
-            try:
-                call = self._decoded(self._calls[number], thread, arguments, watched[0])
-                error = watched[1](call) if call else None
-            except Exception as raised:  # The caller must get its answer whatever happens here.
-                self._error = raised
+        error, call = None, self._calls[number]
+        try:
+            error = self._decide(call, thread, _paths(call, thread, arguments))
+        except PermissionError as raised:
+            self.problem = f"the paths of file operations cannot be read ({raised})"
+        except (FileNotFoundError, ProcessLookupError):
+            pass  # The caller has ended, or the call is bound to fail.
+        except Exception as raised:  # The caller must get its answer whatever happens here.
+            self._error = raised
         response = _RESPONSE.pack(key, 0, -(error or 0), 0 if error else _CONTINUE)
         with contextlib.suppress(OSError):
             fcntl.ioctl(listener, _SEND, response)
 
-    def _decoded(
-        self, call: seccomp.SystemCall, thread: int, arguments: list[int], folder: str
-    ) -> FileCall | None:
-        def opened(descriptor: int) -> str:
-            number = ctypes.c_int(descriptor).value
-            link = "cwd" if number == _CURRENT_FOLDER else f"fd/{number}"
-            return os.readlink(f"/proc/{thread}/{link}")
-
-        def named(start: int | None, address: int) -> str:
-            with open(f"/proc/{thread}/mem", "rb", 0) as memory:
-                text = os.pread(memory.fileno(), _PATH_MAX, arguments[address])
-            base = opened(_CURRENT_FOLDER if start is None else arguments[start])
-            parent, name = os.path.split(os.path.join(base, os.fsdecode(text.partition(b"\0")[0])))
-            return os.path.normpath(os.path.join(os.path.realpath(parent), name))
-
-        try:
-            paths = [named(*path) for path in call.paths]
-            paths += [] if call.descriptor is None else [opened(arguments[call.descriptor])]
-            if not any(path.startswith(folder + os.sep) for path in paths):
-                return None
-            process = re.findall(r"Tgid:\s*(\d+)", Path(f"/proc/{thread}/status").read_text())[0]
-        except PermissionError as error:
-            self.problem = f"the paths of file operations cannot be read ({error})"
+    def _decide(self, call: seccomp.SystemCall, thread: int, paths: list[str]) -> int | None:
+        """The error with which the call is to fail, if any."""
+        if call in seccomp.METADATA_CALLS:
+            files = (path for path in paths if self._writable and os.path.lexists(path))
+            outside = [path for path in files if not f"{path}/".startswith(self._writable)]
+            self._refused += outside
+            return errno.EACCES if outside else None
+        folder, handler = self._watched or ("", None)
+        if not (handler and any(path.startswith(folder + os.sep) for path in paths)):
             return None
-        except (OSError, OverflowError):  # It has ended, or the call is bound to fail.
-            return None
+        process = re.findall(r"Tgid:\s*(\d+)", Path(f"/proc/{thread}/status").read_text())[0]
         names = [path.removeprefix(folder + os.sep) for path in paths]
-        return FileCall(call.name, names, int(process))
+        return handler(FileCall(call.name, names, int(process)))
+
+
+def _paths(call: seccomp.SystemCall, thread: int, arguments: list[int]) -> list[str]:
+    def opened(descriptor: int) -> str:
+        number = ctypes.c_int(descriptor).value
+        link = "cwd" if number == _CURRENT_FOLDER else f"fd/{number}"
+        return os.readlink(f"/proc/{thread}/{link}")
+
+    def named(start: int | None, address: int) -> str:
+        base = opened(_CURRENT_FOLDER if start is None else arguments[start])
+        text = b""
+        with open(f"/proc/{thread}/mem", "rb", 0) as memory, contextlib.suppress(OSError):
+            text = os.pread(memory.fileno(), _PATH_MAX, arguments[address] % (1 << 63))
+        given = os.fsdecode(text.partition(b"\0")[0]).replace("/proc/self/", f"/proc/{thread}/")
+        parent, name = os.path.split(path := os.path.join(base, given))
+        flag = call.follows
+        follows = flag if isinstance(flag, bool) else not arguments[flag] & _NO_FOLLOW
+        whole = os.path.realpath(path) if follows else os.path.join(os.path.realpath(parent), name)
+        return os.path.normpath(whole)
+
+    paths = [named(*path) for path in call.paths]
+    return paths if call.descriptor is None else [*paths, opened(arguments[call.descriptor])]

@@ -11,6 +11,7 @@ REFUSAL = "weightproof refused to write outside the scratch folder"
 _CHANGED_ARGUMENTS = {
     **dict.fromkeys(("os.mkdir", "os.remove", "os.rmdir", "os.truncate", "shutil.rmtree"), (0,)),
     **dict.fromkeys(("os.link", "os.symlink"), (1,)),
+    **dict.fromkeys(("os.chmod", "os.chown", "os.utime"), (0,)),
     "os.rename": (0, 1),
 }
 

@@ -21,6 +21,9 @@ def open_job(file: str, name: str, paths: list[str]) -> tuple[Driver | None, dic
         return None, {"skips": isinstance(error, NotInstalled), "refusal": str(error)}
     if isinstance(job, Command):
         return None, {"command": vars(job)}
+    if isinstance(job, Job) and "torch" in sys.modules:
+        with contextlib.suppress(ImportError):  # The first optimizer would, in each fork anew.
+            importlib.import_module("torch._dynamo")
     golden = str(Path(file).parent / job.golden) if job.golden else None
     described = Description("loop", 0, (), tuple(job.ignore), job.reseed, golden)
     if isinstance(job, Job):
@@ -48,9 +51,6 @@ def load(file: Path, name: str, paths: list[str]) -> Job | Loop | Command:
     if not isinstance(job, Job | Loop | Command):
         kind = type(job).__name__
         raise BadInput(f"{file}:{name} is a {kind}, not a weightproof.Job, Loop or Command.")
-    if "torch" in sys.modules:  # Making the first optimizer imports this, in each fork anew.
-        with contextlib.suppress(ImportError):
-            importlib.import_module("torch._dynamo")
     return job
 
 

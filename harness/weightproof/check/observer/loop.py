@@ -4,7 +4,6 @@ Its arguments are the file, the name, and the folders to import from.
 """
 
 import sys
-from functools import cache
 from pathlib import Path
 
 from weightproof.check.api.forms import Job, Loop
@@ -14,15 +13,14 @@ from weightproof.check.observer.steps import Steps
 from weightproof.state.randomness import seed_global
 
 
-@cache
-def load(file: str, name: str, *paths: str) -> Loop:
+def _load(file: str, name: str, *paths: str) -> Loop:
     job = loading.load(Path(file), name, list(paths))
     assert isinstance(job, Job | Loop)
     return job if isinstance(job, Loop) else _as_loop(job)
 
 
 def main(*arguments: str) -> None:
-    loop, plan = load(*arguments), startup.read_plan()
+    loop, plan = _load(*arguments), startup.read_plan()
     steps, sys.argv = Steps(loop.readers), [arguments[0]]
     seed_global(plan["seed"] if plan["reseed"] else plan["entropy"])
     loop.train(Watch(plan["seed"], Path(plan["folder"]), steps.begin, lambda v: steps.output(**v)))
@@ -49,4 +47,5 @@ def _as_loop(job: Job) -> Loop:
 
 if __name__ == "__main__":
     del sys.path[0]  # It is this file's folder.
+    __name__ = "weightproof"  # Its frames are none of the user's.
     main(*sys.argv[1:])

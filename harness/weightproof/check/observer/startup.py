@@ -4,6 +4,7 @@ Nothing here imports NumPy or a framework, since the command may still set varia
 read as they are imported. Each is seeded and hooked right after the command has imported it.
 """
 
+import faulthandler
 import importlib
 import importlib.util
 import json
@@ -11,6 +12,7 @@ import os
 import platform
 import random
 import re
+import signal
 import sys
 import traceback
 from collections.abc import Callable
@@ -24,6 +26,13 @@ from weightproof.check.observer import guard, places
 from weightproof.state import support
 
 LOOP = Path(__file__).with_name("loop.py")
+SAY_WHERE = signal.SIGURG
+"""Makes a process write down where it is. Any process that is not Python ignores it."""
+_IMPORTED_ONCE = support.SUPPORTED | {
+    *("chex", "datasets", "diffusers", "equinox", "matplotlib", "numpy", "orbax", "pandas", "peft"),
+    *("scipy", "sklearn", "sympy", "tensorboard", "torchdata", "torchmetrics", "torchvision"),
+}
+"""Importing these has no effect on a run, so that it can be done once for all runs."""
 _VERSIONED = support.SUPPORTED - {"jaxlib"} | {"diffusers", "numpy", "torchdata"}
 _COLOURS = re.compile(r"\x1b\[[0-9;]*m")
 """torch puts terminal codes into some of its messages."""
@@ -35,11 +44,17 @@ def read_plan() -> dict[str, Any]:
     return dict(json.loads(Path(os.environ["WEIGHTPROOF_PLAN"]).read_text()))
 
 
+def scratch(name: str) -> Path:
+    """A file through which the controller and this process talk."""
+    return Path(read_plan()["scratch"], name)
+
+
 def install() -> None:
     plan = read_plan()
     if plan["writable"]:
         guard.refuse_in_python(plan["writable"], partial(report, "refused"))
     places.follow_files(plan["folder"], report)
+    faulthandler.register(SAY_WHERE, os.open(scratch("stacks"), os.O_WRONLY | os.O_APPEND), False)
     sys.excepthook = partial(_report_error, sys.excepthook)
     if plan["observed"]:
         random.seed(_seed())
@@ -48,9 +63,9 @@ def install() -> None:
             after_import(package, _observe)
 
 
-def report(*event: str) -> None:
+def report(*event: object) -> None:
     """Leave a line for the controller, which gets it even if this process is killed."""
-    with open(read_plan()["events"], "ab", buffering=0) as file:
+    with open(scratch("events"), "ab", buffering=0) as file:
         file.write(f"{json.dumps(event)}\n".encode())
 
 
@@ -65,6 +80,21 @@ def imported_versions() -> dict[str, str]:
     imported = {name: sys.modules[name] for name in sorted(_VERSIONED) if sys.modules.get(name)}
     versions = {name: str(getattr(module, "__version__", "")) for name, module in imported.items()}
     return {"python": platform.python_version()} | versions
+
+
+def report_imports() -> None:
+    modules = [name for name in list(sys.modules) if name.partition(".")[0] in _IMPORTED_ONCE]
+    variables = {
+        k: v for k, v in os.environ.items() if k not in ("WEIGHTPROOF_PLAN", "PYTHONHASHSEED")
+    }
+    report("imported", [name for name in modules if not name.endswith("__main__")], variables)
+
+
+def users_stack(dump: str) -> str:
+    """What a process has written on `SAY_WHERE`, outermost first and without our own frames."""
+    lines = dump.rpartition("Stack (most recent call first):")[2].splitlines()
+    ours = str(Path(__file__).parents[2]), '"<string>"'
+    return "\n".join(line for line in reversed(lines) if line and not any(o in line for o in ours))
 
 
 def described(error: BaseException) -> tuple[str, str, str]:

@@ -8,7 +8,6 @@ import sys
 from collections.abc import Callable, Container, Mapping
 from functools import cache
 from multiprocessing.util import Finalize
-from pathlib import Path
 from typing import Any
 
 from weightproof.check.observer import places, startup
@@ -117,7 +116,7 @@ class Steps:
 
     def _read_next(self) -> Reading:
         if self._line is None and self._run is None:  # An earlier process may have taken steps.
-            self._taken = int(Path(startup.read_plan()["taken"]).read_text())
+            self._taken = int(startup.scratch("taken").read_text())
         call = self._call()
         # The batch may be among the arguments, and that is never left out.
         self._pending = self._read(call._replace(read=call.read or bool(self._arguments)))
@@ -157,16 +156,18 @@ class Steps:
 
     def _connect(self) -> None:
         connection = socket.socket(socket.AF_UNIX)
-        connection.connect(startup.read_plan()["socket"])
+        connection.connect(str(startup.scratch("steps")))
         self._line, self._process = connection.makefile("rw"), os.getpid()
         rank, ranks = _rank()
         greeting = {"rank": rank, "ranks": ranks, "process": self._process}
         print(json.dumps(greeting | {"versions": startup.imported_versions()}), file=self._line)
+        startup.report_imports()
         atexit.register(self._end)
         Finalize(None, self._end, exitpriority=0)  # A forked rank ends without `atexit`.
 
     def _end(self) -> None:
         if self._is_active():
+            startup.report_imports()
             self._send(self._read(self._call()._replace(read=True, overrides=())), last=True)
 
 

@@ -3,6 +3,7 @@
 import os
 import re
 import shlex
+import shutil
 from collections.abc import Sequence
 from itertools import pairwise
 from pathlib import Path
@@ -11,6 +12,7 @@ from weightproof.check.api.forms import Command
 from weightproof.check.run import folders
 from weightproof.errors import BadInput
 
+_PYTHON = re.compile(r"python[\d.]*")
 _ONLY_SAYS_TO_RESUME = re.compile(
     r"(--?[\w-]*(resume|checkpoint|ckpt|restore|continue|load)[\w-]*(=|$))?"
     r"(\{checkpoint\}|\{dir\}(/\w[\w.-]*)*|(?<==)\w+|[Tt]rue|last|latest|auto)?"
@@ -42,6 +44,21 @@ def to_run(command: Command, folder: Path, *, resumes: bool) -> list[str]:
     return [w.replace("{dir}", str(folder)).replace("{checkpoint}", str(newest)) for w in words]
 
 
+def in_python(words: Sequence[str], path: str) -> tuple[str, list[str]] | None:
+    """The interpreter and its arguments, if the command is one that a fork of Python can run."""
+    if (program := shutil.which(words[0], path=path)) is None:
+        raise BadInput(f"There is no program {words[0]!r} to run.")
+    if _PYTHON.fullmatch(Path(program).name):
+        if words[1:] and words[1].endswith(".py") and not os.path.isfile(words[1]):
+            raise BadInput(f"There is no Python file at {words[1]}.")
+        is_plain = words[1:] and (words[1] == "-m" or os.path.isfile(words[1]))
+        return (program, list(words[1:])) if is_plain else None
+    with open(program, "rb") as file:  # A package's command is a script that names its Python.
+        python = os.fsdecode(file.readline(500)).removeprefix("#!").strip()
+    is_script = os.path.isabs(python) and _PYTHON.fullmatch(Path(python).name) and " " not in python
+    return (python, [program, *words[1:]]) if is_script else None
+
+
 def named_paths(command: Command) -> list[list[str]]:
     """For each argument that may name something in the current folder, the paths that it covers.
 
@@ -70,7 +87,8 @@ def replay_flags(command: Command) -> list[str]:
     resume = [f"--resume={' '.join(words)}"] if words else []
     checkpoint = ["--checkpoint", command.checkpoint] if command.checkpoint else []
     ignore = [word for pattern in command.ignore for word in ("--ignore", pattern)]
-    return [*resume, *checkpoint, *ignore, "--", *map(str, command.command)]
+    allowed = [word for path in command.allow_write for word in ("--allow-write", str(path))]
+    return [*resume, *checkpoint, *ignore, *allowed, "--", *map(str, command.command)]
 
 
 def stored_resume(words: Sequence[str]) -> Sequence[str]:

@@ -1,22 +1,27 @@
 """Running code that owns its loop, from its start until enough steps have been seen."""
 
 import contextlib
+import errno
 import itertools
 import json
 import os
-import tempfile
+import select
+import sys
+import time
 from pathlib import Path
 
 from weightproof.check.api.forms import MAX_STEPS, Command
 from weightproof.check.explain import wording
-from weightproof.check.linux.listener import Listener
+from weightproof.check.linux.listener import Listener, why_unavailable
+from weightproof.check.observer import startup
 from weightproof.check.recording import END, Reading, Recording, UserError, family
 from weightproof.check.run import arguments, contents, faults, folders, launcher
 from weightproof.check.run.experiments import Experiments
 from weightproof.check.run.launcher import Launcher
 from weightproof.check.run.ranks import RankServer
 from weightproof.check.run.saving import SaveTracker
-from weightproof.check.start import FIRST_HASH_SEED, Description, Start
+from weightproof.check.run.scratch import Scratch
+from weightproof.check.start import Description, Start
 from weightproof.errors import BadInput, Unavailable
 from weightproof.workers.environment import Environment
 
@@ -25,44 +30,74 @@ LONG_STEPS, LONG_BYTES, FEW_SAVES = 400, 1 << 30, 3
 
 No clock has a say in this, so a slow machine sees as much of a run as a fast one.
 """
-OUTPUT_SHOWN = 2000
+PAUSE_IN_A_RUN = 600.0
+"""Seconds between two steps of the first run after which it counts as hung."""
+
+
+def _read_input() -> bytes:
+    with open(0, "rb", closefd=False) as file:
+        return file.read()
 
 
 class CommandExperiments(Experiments):
     """A `Loop` is a command too, but one that is neither observed nor confined."""
 
     def __init__(
-        self, command: Command, description: Description, environment: Environment, crashes: bool
+        self, command: Command, description: Description, environment: Environment
     ) -> None:
         super().__init__()
         self._command, self._description = command, description
         self._is_command = description.form == "command"
         self._in_place = arguments.runs_in_place(command) or not self._is_command
         self._links = [] if self._in_place else arguments.named_paths(command)
-        self.scratch = Path(tempfile.mkdtemp(prefix="weightproof-")).resolve()
+        self._scratch = Scratch(list(map(str, command.allow_write)) if self._is_command else None)
+        self.scratch, short = self._scratch.path, self._scratch.short
         ups = max((Path(p).parts.count(os.pardir) for ps in self._links for p in ps), default=0)
         self.folder = self.scratch.joinpath(*["up"] * ups, "run")
         """It is the same for every start, since checkpoints may hold absolute paths."""
-        self._variables = launcher.variables(environment, self.scratch, in_place=self._in_place)
-        self.listener = Listener() if crashes else None
-        self._launchers: dict[int, Launcher] = {}
+        self._variables = launcher.variables(environment, short / "tmp", in_place=self._in_place)
+        self._listener = None if why_unavailable() else Listener(short, self._scratch.writable)
+        self._launchers: dict[tuple[str, bool], Launcher] = {}
+        self._imports: tuple[list[str], dict[str, str]] = [], {}
+        """The libraries that the command imports, and the variables that it has set by then."""
+        self._input, self._output = os.devnull, ""
         self._numbers = itertools.count()
+        self._longest_wait = 0.0
         self._aborted = False
         self.refused: set[str] = set()
         """The paths outside the scratch folder that it was kept from changing."""
 
     def carry_out(self, start: Start) -> Recording:
-        recording, refused = self._run(start)
-        if start.twin is None:
-            recording, refused = self._without_outputs_linked(start, recording, refused)
-            has_written = any(reading.written for reading in recording.readings)
-            if refused and (recording.error or not has_written):
-                raise BadInput(wording.refused(refused))
-            if not (recording.readings or recording.error):
-                seen = f"{wording.NO_STEP_SEEN}\n{self._tail('output')}".rstrip()
-                raise Unavailable(seen if self._is_command else wording.NO_STEP)
+        try:
+            recording, refused = self._run(start)
+            if start.twin is None:
+                recording, refused = self._without_outputs_linked(start, recording, refused)
+                if (recording.error or not recording.readings) and self._take_input():
+                    recording, refused = self._run(start)
+        except OSError:
+            if not self._scratch.is_full():
+                raise
+            raise Unavailable(wording.disk_is_full(str(self.scratch))) from None
+        error = None if start.interference else recording.error
+        if error and (self._scratch.is_full() or os.strerror(errno.ENOSPC) in error.traceback):
+            raise Unavailable(wording.disk_is_full(str(self.scratch)))
+        is_futile = start.twin is None and not any(r.written for r in recording.readings)
+        if (error or is_futile) and (new := [path for path in refused if path not in self.refused]):
+            raise BadInput(wording.refused(new))
+        if start.twin is None and not (recording.readings or error):
+            seen = f"{wording.NO_STEP_SEEN}\n{self._output}".rstrip()
+            raise Unavailable(seen if self._is_command else wording.NO_STEP)
         self.refused.update(refused)
         return recording
+
+    def _take_input(self) -> bool:
+        """Keep what is piped into the check for every start, once one has failed without it."""
+        if self._input != os.devnull or sys.stdin is not sys.__stdin__ or not self._is_command:
+            return False
+        if os.isatty(0) or not select.select([0], [], [], 0)[0] or not (data := _read_input()):
+            return False
+        self._input = str(self.scratch / "input")
+        return bool(Path(self._input).write_bytes(data))
 
     def _without_outputs_linked(
         self, start: Start, recording: Recording, refused: list[str]
@@ -93,38 +128,50 @@ class CommandExperiments(Experiments):
         resumes, home = start.calls[0].kind == "load", self.scratch / f"{next(self._numbers)}"
         self._prepare(start)
         words = arguments.to_run(self._command, self.folder, resumes=resumes)
-        parent = self._launcher(start.hash_seed, words)
+        python, in_python = arguments.in_python(words, self._variables["PATH"]) or ("", [])
+        in_python = [] if self.forbids_forks or (start.fresh and self._is_command) else in_python
+        parent = self._launcher(start.hash_seed, python if in_python else "")
         copies = home if start.keeps_copies else None
         saves = SaveTracker(self.folder, self._description, copies, start.twin)
-        recording, trace = Recording([]), None
+        recording, trace, is_hung = Recording([]), None, False
         with contextlib.ExitStack() as stack:
-            if start.interference and self.listener:
+            if start.interference and self._listener:
                 trace = faults.handler(self.folder, start.interference, home)
-                stack.enter_context(self.listener.watching(self.folder, trace))
-            ranks = stack.enter_context(
-                contextlib.closing(RankServer(self.scratch / "steps", parent))
-            )
+                stack.enter_context(self._listener.watching(self.folder, trace))
+            server = RankServer(self._scratch.short / "steps", parent)
+            ranks = stack.enter_context(contextlib.closing(server))
+            is_held = self._listener and (trace or self._is_command)
             parent.begin(
                 words=words,
+                in_python=in_python,
                 folder=str(Path.cwd() if self._in_place else self.folder),
-                log=str(self.scratch / "output"),
+                input=self._input,
                 plan=str(self.scratch / "plan.json"),
-                fork=not (start.fresh and self._is_command),
+                listener=(self._listener.address, bool(trace))
+                if self._listener and is_held
+                else (),
             )
             try:
                 self._follow(start, ranks, saves, recording.readings, trace)
             except TimeoutError:
-                hung = f"no step within {self.timeout:.0f} s"
-                recording.error = UserError(self._subject, "Hang", hung, "")
+                is_hung = True
+                ranks.signal(startup.SAY_WHERE)
             finally:
-                parent.end(has_status=ranks.has_exited)
-            last = ranks.merged()
+                parent.end(has_status=ranks.has_exited, ask_where=is_hung)
+            last, self._output = ranks.merged(), parent.output
         if self._aborted:
             raise Unavailable("The run was interrupted.")
-        if trace and self.listener and self.listener.problem:
-            raise Unavailable(wording.crashes_unavailable(self.listener.problem))
+        if is_hung:
+            stack_trace = startup.users_stack((self.scratch / "stacks").read_text(errors="replace"))
+            if time.monotonic() >= self.deadline:
+                raise Unavailable(wording.time_is_up(len(recording.readings), stack_trace))
+            hung = f"no step within {self.timeout:.0f} s"
+            recording.error = UserError(self._subject, "Hang", hung, stack_trace)
+        if trace and self._listener and self._listener.problem:
+            raise Unavailable(wording.crashes_unavailable(self._listener.problem))
         if ranks.has_exited and ranks.status is None:
-            raise Unavailable(f"The command could not be started.\n{self._tail('launcher.log')}")
+            said = (self.scratch / "launcher.log").read_text(errors="replace")[-2000:]
+            raise Unavailable(f"The command could not be started.\n{said}")
         if ranks.status == 0 and (recording.readings or resumes):
             last.output[END.key], last.operations = END, len(trace.calls) if trace else 0
             saves.look(last, len(recording.readings), ())
@@ -134,7 +181,10 @@ class CommandExperiments(Experiments):
         if trace:
             trace.measure_last_write()
             recording.operations, recording.left = trace.calls, trace.left
-            recording.handles_sigterm = trace.handles_sigterm
+            recording.handles_sigterm, recording.moves_copy = (
+                trace.handles_sigterm,
+                trace.has_copied,
+            )
         if start.interference and start.interference.fault:
             folders.Copier(self.folder).copy(home / "left")
             recording.left = {start.interference.fault: home / "left"}
@@ -151,7 +201,7 @@ class CommandExperiments(Experiments):
         trace: faults.Trace | None,
     ) -> None:
         is_open_ended, saved = len(start.calls) > MAX_STEPS + 1, list[int]()
-        while reading := ranks.next_step(self.timeout):
+        while reading := self._next_step(start, ranks, is_first=not readings):
             saves.look(reading, step := len(readings), ranks.processes)
             reading.operations = len(trace.calls) if trace else 0
             readings.append(reading)
@@ -166,6 +216,17 @@ class CommandExperiments(Experiments):
                 return
             ranks.go_on()
 
+    def _next_step(self, start: Start, ranks: RankServer, *, is_first: bool) -> Reading | None:
+        """The budget stops the first run. Any other may finish, unless it has stalled."""
+        began = time.monotonic()
+        grace = 5 + 3 * self._longest_wait if start.twin else 0
+        patience = self.timeout if is_first or start.twin else min(self.timeout, PAUSE_IN_A_RUN)
+        if began > self.deadline and not grace:
+            raise TimeoutError
+        reading = ranks.next_step(min(patience, max(grace, self.deadline - began)))
+        self._longest_wait = max(self._longest_wait, time.monotonic() - began)
+        return reading
+
     def _prepare(self, start: Start) -> None:
         scratch, description = self.scratch, self._description
         folders.restore(start.origin, self.folder)
@@ -175,8 +236,8 @@ class CommandExperiments(Experiments):
                 link.parent.mkdir(parents=True, exist_ok=True)
                 link.symlink_to(Path(path).resolve())
         folders.restore(None, scratch / "tmp")
-        (scratch / "events").write_text("")
-        (scratch / "taken").write_text("0")
+        for name, text in {"events": "", "stacks": "", "taken": "0"}.items():
+            (scratch / name).write_text(text)
         plan = {
             "calls": start.calls,
             "seed": start.seed,
@@ -186,20 +247,21 @@ class CommandExperiments(Experiments):
             "familiar": sorted(start.twin.naming) if start.twin else [],
             "observed": self._is_command,
             "folder": str(self.folder),
-            "writable": [str(scratch), *launcher.writable_besides_scratch()] * self._is_command,
-            "socket": str(scratch / "steps"),
-            "events": str(scratch / "events"),
-            "taken": str(scratch / "taken"),
+            "writable": self._scratch.writable,
+            "scratch": str(self._scratch.short),
         }
         (scratch / "plan.json").write_text(json.dumps(plan))
 
     def _read_events(self, recording: Recording, status: int | None) -> list[str]:
         """Add what its processes have reported to the recording. Returns the refused paths."""
-        refused, raised = [], []
+        refused, raised = self._listener.take_refused() if self._listener else [], []
         for line in (self.scratch / "events").read_text().splitlines():
             match json.loads(line):
                 case ["refused", path]:
                     refused.append(path)
+                case ["imported", modules, variables]:
+                    changed = {k: v for k, v in variables.items() if self._variables.get(k) != v}
+                    self._imports = list(dict.fromkeys([*self._imports[0], *modules])), changed
                 case ["error", *error]:
                     raised.append(UserError("the command" if self._is_command else "train", *error))
                 case ["read", name, _, place]:
@@ -209,9 +271,7 @@ class CommandExperiments(Experiments):
                         family(name), recording.wrote.get(family(source), place)
                     )
         if status:
-            died = UserError(
-                self._subject, "ProcessDied", f"exit status {status}", self._tail("output")
-            )
+            died = UserError(self._subject, "ProcessDied", f"exit status {status}", self._output)
             recording.error = raised[0] if raised else died
         return refused
 
@@ -219,21 +279,20 @@ class CommandExperiments(Experiments):
     def _subject(self) -> str:
         return "the command" if self._is_command else "the job"
 
-    def _launcher(self, hash_seed: int, words: list[str]) -> Launcher:
+    def _launcher(self, hash_seed: int, python: str) -> Launcher:
+        """Given the command's `python`, it has the imports, once they are known."""
         if self._aborted:
             raise Unavailable("The run was interrupted.")
-        if hash_seed not in self._launchers:
-            for other in self._launchers.keys() - {FIRST_HASH_SEED}:
+        imports = self._imports if python and self._imports[0] else ([], {})
+        # Whoever sets a hash seed sets it for every restart too.
+        seed = self._variables.get("PYTHONHASHSEED", "random").replace("random", str(hash_seed))
+        if (key := (seed, bool(imports[0]))) not in self._launchers:
+            for other in [k for k in self._launchers if k[0] != seed and k[0] not in "12"]:
                 self._launchers.pop(other).close()
-            variables = self._variables | {"PYTHONHASHSEED": str(hash_seed)}
-            held = self.listener.address if self.listener and hash_seed == FIRST_HASH_SEED else ""
-            self._launchers[hash_seed] = Launcher(words, variables, self.scratch, held)
-        return self._launchers[hash_seed]
-
-    def _tail(self, name: str) -> str:
-        with (self.scratch / name).open("rb") as file:
-            file.seek(max(0, (self.scratch / name).stat().st_size - OUTPUT_SHOWN))
-            return file.read().decode(errors="replace").strip()
+            variables, writable = self._variables | {"PYTHONHASHSEED": seed}, self._scratch.writable
+            python = python if imports[0] else sys.executable
+            self._launchers[key] = Launcher(python, variables, self.scratch, writable, imports)
+        return self._launchers[key]
 
     def abort(self) -> None:
         self._aborted = True
@@ -243,7 +302,7 @@ class CommandExperiments(Experiments):
     def close(self) -> None:
         while self._launchers:
             self._launchers.popitem()[1].close()
-        if self.listener:
-            self.listener.close()
-            self.listener = None
-        folders.remove(self.scratch)
+        if self._listener:
+            self._listener.close()
+            self._listener = None
+        self._scratch.remove()

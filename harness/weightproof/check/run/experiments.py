@@ -24,6 +24,8 @@ class Experiments(ABC):
     """Seconds after which a start that shows no progress counts as hung."""
     deadline = math.inf
     """When the user's budget ends, by the monotonic clock."""
+    forbids_forks = False
+    """Set once a fork that has the command's imports was seen to train otherwise."""
 
     def __init__(self) -> None:
         self.versions: dict[str, str] = {}

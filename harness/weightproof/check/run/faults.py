@@ -31,13 +31,17 @@ class Trace:
 
     def __init__(self, folder: Path, interference: Interference) -> None:
         self.folder, self._logs = folder, tuple(interference.logs)
+        self._moves_copy = interference.moves_copy
         self.calls: list[FileCall] = []
-        self.handles_sigterm = False
+        self.handles_sigterm = self.has_copied = False
         self.left: dict[Interruption, Path] = {}
 
     def __call__(self, call: FileCall) -> int | None:
         if all(family(path).startswith(self._logs) for path in call.paths):  # or their journals
             return None
+        if self._moves_copy and call.name == "rename" and os.path.isabs(call.paths[0]):
+            self.has_copied = True
+            return errno.EXDEV
         self.measure_last_write()
         if call.name == "write":
             call.sizes = (self._size(call),) * 2

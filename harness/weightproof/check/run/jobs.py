@@ -44,8 +44,10 @@ class JobExperiments(Experiments):
 
     def describe(self) -> Description | Command:
         """Import the file, and say what the name stands for."""
+        # Only a job needs the second interpreter. If it is not started now, it is on first use.
+        needed = 1 if b"Loop(" in Path(self.job[0]).read_bytes() else 2
         with ThreadPoolExecutor() as pool:
-            greeting, _ = pool.map(Worker.start, self._workers.values())
+            greeting, *_ = pool.map(Worker.start, list(self._workers.values())[:needed])
         if "refusal" in greeting:
             raise (NotInstalled if greeting["skips"] else BadInput)(greeting["refusal"])
         if "command" in greeting:

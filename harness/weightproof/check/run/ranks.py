@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 import select
 import socket
 import time
@@ -78,6 +79,12 @@ class RankServer:
             rank.reading = None
             with contextlib.suppress(OSError):
                 rank.connection.sendall(b"\n")
+
+    def signal(self, number: int) -> None:
+        """Only to the processes that are still connected."""
+        for rank in (rank for rank in self._ranks.values() if not rank.has_ended):
+            with contextlib.suppress(OSError):
+                os.kill(rank.process, number)
 
     def merged(self) -> Reading:
         parts = [rank.reading for _, rank in sorted(self._ranks.items()) if rank.reading]

@@ -4,7 +4,7 @@ import importlib.machinery
 import os
 import sys
 
-if "WEIGHTPROOF_PLAN" in os.environ:
+if "WEIGHTPROOF_PLAN" in os.environ and sys.version_info >= (3, 10):
     from weightproof.check.observer import startup
 
     startup.install()

@@ -19,7 +19,7 @@ def observe(torch: Any, steps: Announcer) -> None:
     # The call itself is wrapped, since torch's global hooks are given no keyword arguments.
     @wraps(call)
     def call_module(module: Any, *arguments: Any, **keywords: Any) -> Any:
-        if torch.compiler.is_compiling() or hooks.is_inside:
+        if torch.compiler.is_compiling() or hooks.is_inside or _is_capturing(torch):
             return call(module, *arguments, **keywords)
         hooks.is_inside = True
         try:
@@ -35,7 +35,7 @@ def observe(torch: Any, steps: Announcer) -> None:
 
     @wraps(backward)
     def run_backward(tensors: Any, *arguments: Any, **keywords: Any) -> Any:
-        if torch.compiler.is_compiling() or hooks.is_inside:
+        if torch.compiler.is_compiling() or hooks.is_inside or _is_capturing(torch):
             return backward(tensors, *arguments, **keywords)
         hooks.begin()
         if isinstance(tensors, torch.Tensor):
@@ -137,6 +137,11 @@ class _Hooks:
         if self._model is None or (self._graph is not None and self._graph() is None):
             return False
         return not _has_changed(self._model, self._versions)
+
+
+def _is_capturing(torch: Any) -> bool:
+    """Reading a tensor would spoil the capture of a CUDA graph."""
+    return bool(torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing())
 
 
 def _versions(module: Any) -> dict[int, int]:

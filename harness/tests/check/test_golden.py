@@ -66,7 +66,7 @@ def test_a_new_format_that_misreads_the_old_one_fails(command, recorded):
     )
     assert command("check", "train.py:job", *UP_TO_GOLDEN)[0] == 1
     [finding] = findings()
-    assert finding.summary.startswith("at load: momentum differs")
+    assert finding.summary.startswith("momentum differs")
 
 
 def test_a_record_without_its_checkpoint_is_bad_input(command, recorded):

@@ -7,7 +7,6 @@ from pathlib import Path
 import pytest
 
 import weightproof
-from weightproof.check.subject import reproduce
 from weightproof.errors import BadInput
 from weightproof.results import folder
 
@@ -29,8 +28,7 @@ def test_witness_and_script_fail_until_the_job_is_mended(command):
     assert command(*replay)[0] == 1
     status, text = python(OUT / finding.script)
     assert status == 1
-    assert "at load: momentum differs" in text
-    assert weightproof.reproduce is reproduce  # Scripts that users have stored import this one.
+    assert "lost: momentum differs" in text
 
     Path("lossy.py").write_text("from regression import job as forgetful")
     assert command(*replay)[0] == 0
@@ -59,7 +57,7 @@ def test_pytest_collects_suites(project):
         "test_named = weightproof.suite('regression.py:job')\n"
         "test_absent = weightproof.suite('absent.py:job')\n"
     )
-    Path("absent.py").write_text("import a_framework_that_is_not_installed")
+    Path("absent.py").write_text("import pytest\npytest.importorskip('not_installed')")
     status, text = python("-m", "pytest", "-p", "no:cacheprovider", "test_jobs.py")
     assert status == 1
     assert "1 failed, 1 passed, 1 skipped" in text

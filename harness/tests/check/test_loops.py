@@ -52,4 +52,4 @@ def test_lightning_replays_data_when_it_resumes_inside_an_epoch(check):
 def test_keras_loses_the_random_state_of_dropout(check, monkeypatch):
     monkeypatch.setenv("KERAS_BACKEND", "torch")
     [finding] = check("keras_dropout.py:job", programs=2).findings
-    assert finding.summary.startswith("at load: model.dropout_0.random_0 is in another state")
+    assert finding.summary == "model.random (generator SeedGenerator) is not restored"

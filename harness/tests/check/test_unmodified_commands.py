@@ -6,10 +6,10 @@ from pathlib import Path
 
 import psutil
 import pytest
-from weightproof.jobs.controller.commands import words
-from weightproof.jobs.landlock import can_confine
 
 import weightproof
+from weightproof.check.linux.landlock import can_confine
+from weightproof.check.run.arguments import stored_resume
 from weightproof.errors import BadInput
 from weightproof.results import folder
 
@@ -25,7 +25,7 @@ def test_a_lost_part_is_named_as_the_script_names_it(command):
     status, text = command("check", *resume, *training, "--forget", "ema")
     [finding] = folder.load(OUT).results.findings
     assert (status, finding.component) == (1, "ema")
-    assert "ema (EMA or SWA AveragedModel, torch_script.py:25)" in finding.summary
+    assert "ema (average AveragedModel, torch_script.py:25)" in finding.summary
     assert "put ema.state_dict() into the checkpoint (torch_script.py:48)" in text
 
     witness = str(OUT / finding.witness)
@@ -38,7 +38,7 @@ def test_a_long_command_is_stopped_and_leaves_nothing_behind(command, project):
     before = set(project.iterdir())
     status, text = command("check", "--", "python", "script.py", "endless")
     assert status == 0
-    assert "was stopped after 27 steps" in text
+    assert "was stopped after 401 steps" in text
     assert set(project.iterdir()) - before == {project / "reports"}
 
 
@@ -109,7 +109,7 @@ def test_bad_input_names_its_cause(command, arguments, message):
 @pytest.mark.parametrize("stored", [["-c", "print(1)"], ["--resume", "/etc/x"], ["{dir}/../x"]])
 def test_a_witness_cannot_decide_what_is_run(stored):
     with pytest.raises(BadInput, match="Give --resume again"):
-        words.stored_resume(stored)
+        stored_resume(stored)
 
 
 def test_assert_resumes_takes_a_job_that_was_made_inside_the_test(project, monkeypatch):
@@ -120,7 +120,7 @@ def test_assert_resumes_takes_a_job_that_was_made_inside_the_test(project, monke
         saving_loops.renamed({**run, "momentum": 0 * run["momentum"]}, folder)
 
     weightproof.assert_resumes(saving_loops.loop())
-    with pytest.raises(AssertionError, match="at load: momentum differs"):
+    with pytest.raises(AssertionError, match="momentum differs"):
         weightproof.assert_resumes(saving_loops.loop(forget))
     with pytest.raises(AssertionError, match="only checkpoint destroyed"):
         weightproof.assert_resumes(saving_loops.overwriting, crashes=True)

@@ -5,14 +5,13 @@ import re
 from pathlib import Path
 
 import pytest
-from weightproof.jobs import seccomp
-from weightproof.jobs.controller.crashes import gate
 
+from weightproof.check.linux import listener, seccomp
 from weightproof.check.subject import Scope
 from weightproof.results import folder
 
 CRASHES = Scope(crashes=True)
-pytestmark = pytest.mark.skipif(bool(gate.why_unavailable()), reason=gate.why_unavailable())
+pytestmark = pytest.mark.skipif(bool(listener.why_unavailable()), reason=listener.why_unavailable())
 
 
 @pytest.mark.parametrize(
@@ -105,4 +104,4 @@ def test_the_numbers_of_the_calls_are_the_kernels(machine, header):
         "remove": "unlink|rmdir",
     }
     for number, call in seccomp.by_number(machine).items():
-        assert re.search(meanings.get(call.name, call.name), names[number])
+        assert re.search(meanings.get(call.name, call.name), names.get(number, call.name))

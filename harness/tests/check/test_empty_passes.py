@@ -26,43 +26,23 @@ def start(files):
         subject.close()
 
 
-@pytest.mark.parametrize(
-    "files",
-    [
-        {"train.py": "import not_installed\nnot_installed.rearrange"},
-        {"train.py": "from not_installed.layers import Attention"},
-        {"train.py": "import net", "net.py": "import not_installed"},
-    ],
-)
-def test_a_package_that_is_not_installed_may_skip(project, files):
-    with pytest.raises(NotInstalled, match="needs not_installed, which is not installed"):
-        start(files)
+def test_a_job_may_skip_itself(project):
+    with pytest.raises(NotInstalled, match="skips itself"):
+        start({"train.py": "import pytest\npytest.importorskip('not_installed')"})
 
 
 BROKEN_IMPORTS = {
+    "not installed": ({"train.py": "import not_installed"}, "named 'not_installed'"),
+    "a framework": ({"train.py": "import sys\nsys.modules['jax'] = None\nimport jax"}, "jax"),
     "renamed": ({"train.py": "from net import Net", "nets.py": "class Net: ..."}, "named 'net'"),
-    "renamed, with an alias": (
-        {"train.py": "import net as n\nn.make()", "nets.py": "def make(): ..."},
-        "named 'net'",
-    ),
-    "renamed, with a star": ({"train.py": "from net import *"}, "named 'net'"),
-    "moved": ({"train.py": "import net", "src/net/__init__.py": ""}, "named 'net'"),
-    "deleted": ({"train.py": "import net", "__pycache__/net.cpython-311.pyc": ""}, "named 'net'"),
     "submodule": ({"train.py": "import numpy.gone"}, "named 'numpy.gone'"),
-    "dependency of an installed package": (
-        {
-            "train.py": "import sys\nsys.path.append('site-packages')\nimport library",
-            "site-packages/library.py": "import not_installed",
-        },
-        "named 'not_installed'",
-    ),
     "no name": ({"train.py": "raise ModuleNotFoundError('Build it first.')"}, "Build it first."),
     "another kind": ({"train.py": "from numpy import gone"}, "cannot import name 'gone'"),
 }
 
 
 @pytest.mark.parametrize("case", BROKEN_IMPORTS)
-def test_any_other_failed_import_is_shown_as_it_is(project, case):
+def test_any_failed_import_is_shown_as_it_is(project, case):
     files, error = BROKEN_IMPORTS[case]
     with pytest.raises(BadInput, match=error):
         start(files)

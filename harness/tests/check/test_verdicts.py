@@ -1,7 +1,8 @@
 """What a check says about a job: what fails, what is only a note, and what cannot be judged."""
 
 import pytest
-from weightproof.jobs.controller.wording import NO_CRASHES
+
+from weightproof.check.explain.wording import NO_CRASHES
 
 
 def only(results):
@@ -23,8 +24,8 @@ def test_lost_state_is_named_with_the_shortest_program_and_its_effect(check):
     results = check("lossy.py:forgetful")
     finding = only(results)
     assert finding.timeline == ("train(1)", "save", "restart", "train(1)")
-    assert finding.summary.startswith("at load: momentum differs")
-    assert "weights differs" in dict(finding.details)["one step later"]
+    assert finding.summary.startswith("momentum differs")
+    assert "weights differs" in dict(finding.details)["effect"]
     rows = results.targets[0].grid.rows
     assert rows["momentum"] == ("same", *["differs"] * 6)  # There is none to lose at first.
     assert rows["weights"] == ("same",) * 7
@@ -32,13 +33,13 @@ def test_lost_state_is_named_with_the_shortest_program_and_its_effect(check):
 
 def test_a_plain_counter_is_blamed_once_it_has_been_seen_to_do_harm(check):
     finding = only(check("lossy.py:uncounted", programs=2))
-    assert finding.summary == "at load: done is 0, was 1"
+    assert finding.summary == "done is 0, was 1"
     assert "confirmed" in dict(finding.details)
 
 
 def test_declared_state_fails_even_if_it_has_not_acted_yet(check):
     finding = only(check("lossy.py:patient", programs=2))
-    assert finding.summary == "at load: plateau.waited is 0, was 1 (Plateau)"
+    assert finding.summary == "plateau (Plateau): plateau.waited is 0, was 1"
 
 
 def test_a_lost_random_state_does_not_hide_a_loss_that_acts_later(check):
@@ -49,7 +50,7 @@ def test_a_lost_random_state_does_not_hide_a_loss_that_acts_later(check):
 def test_a_save_that_disturbs_the_run_needs_no_restart(check):
     finding = only(check("lossy.py:rounding", programs=1))
     assert finding.timeline == ("save", "train(1)")
-    assert finding.summary.startswith("at save: weights")
+    assert dict(finding.details)["changed by saving"].startswith("weights")
 
 
 def test_the_order_of_a_set_shows_in_a_new_interpreter(check):
@@ -75,7 +76,7 @@ def test_an_error_at_load_shows_the_users_traceback_and_none_of_ours(check):
     assert finding.summary.startswith("load raised FileNotFoundError")
     traceback = dict(finding.details)["traceback"]
     assert '(folder / "best").read_bytes()' in traceback
-    assert "drivers.py" not in traceback
+    assert "driver.py" not in traceback
 
 
 def test_a_load_that_kills_its_process_is_a_finding(check):
@@ -112,7 +113,7 @@ def test_what_is_ignored_is_listed_and_so_is_a_pattern_that_matches_nothing(chec
     results = check("innocent.py:timed")
     [job] = results.targets
     assert results.exit_status == 0
-    assert job.not_checked == ("output.took: ignored by the job.", NO_CRASHES)
+    assert job.not_checked == ("output.took: ignored.", NO_CRASHES)
     assert "Nothing matches these patterns in `ignore`: timer.*." in job.notes
 
 

@@ -6,14 +6,13 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from weightproof.jobs.controller.compare import differing
-from weightproof.jobs.worker.state import discover
 
-from weightproof.check.api.forms import Options
+from weightproof.state.discovery import Discovery
+from weightproof.state.leaf import differing
 
 
 def read(run, **options):
-    return discover(run, Options(**options)).state
+    return Discovery(**options).of_run(run).state
 
 
 def changed_by(change, run):
@@ -26,7 +25,7 @@ def changed_by(change, run):
 
 def test_one_bit_of_a_large_array_shows():
     weights = np.zeros(100_000, "uint8")
-    assert changed_by(lambda: weights.put(77_777, 1), {"w": weights}) == {"w": "array"}
+    assert changed_by(lambda: weights.put(77_777, 1), {"w": weights}) == {"w": "held"}
 
 
 def test_reading_draws_nothing_and_advances_nothing():
@@ -54,14 +53,14 @@ def test_a_state_dict_vouches_for_what_it_holds_and_for_nothing_else():
 
     plateau = Plateau()
     changed = changed_by(plateau.tick, {"plateau": plateau})
-    assert changed == {"plateau.waited": "training", "plateau.calls": "other"}
+    assert changed == {"plateau.waited": "declared", "plateau.calls": "incidental"}
 
 
 def test_a_reader_opens_what_cannot_be_read():
     run = {"ticket": itertools.count(5)}
-    assert "ticket" in discover(run, Options()).unread
+    assert "ticket" in Discovery().of_run(run).unread
     state = read(run, readers={itertools.count: lambda count: {"next": int(repr(count)[6:-1])}})
-    assert (state["ticket.next"].value, state["ticket.next"].role) == ("5", "training")
+    assert (state["ticket.next"].value, state["ticket.next"].role) == ("5", "declared")
 
 
 def test_torch_slots_ties_frozen_flags_and_gradients():
@@ -71,14 +70,16 @@ def test_torch_slots_ties_frozen_flags_and_gradients():
     optimizer = torch.optim.SGD(reversed(list(model.parameters())), momentum=0.9)
     run = {"optimizer": optimizer, "model": model}
     assert read(run)["model.v.weight"].value == "tied to model.q.weight"
-    assert changed_by(model["k"].weight.sum().backward, run) == {"model.k.weight.grad": "other"}
+    assert changed_by(model["k"].weight.sum().backward, run) == {
+        "model.k.weight.grad": "incidental"
+    }
     assert changed_by(optimizer.step, run) == {
-        "model.k.weight": "training",
-        "optimizer.momentum_buffer[model.k.weight]": "training",
+        "model.k.weight": "declared",
+        "optimizer.momentum_buffer[model.k.weight]": "declared",
     }
     frozen = changed_by(lambda: model["q"].requires_grad_(False), run)
-    assert frozen == {"model.q.weight.requires_grad": "training"}
-    assert changed_by(lambda: torch.rand(1), run) == {"random.torch": "random"}
+    assert frozen == {"model.q.weight.requires_grad": "declared"}
+    assert changed_by(lambda: torch.rand(1), run) == {"random.torch": "held"}
 
 
 def test_jax_pytrees_and_typed_keys():
@@ -96,10 +97,10 @@ def test_tensorflow_modules_averages_and_generators():
     average = tf.train.ExponentialMovingAverage(0.5)
     average.apply([module.w])
     run = {"checkpoint": tf.train.Checkpoint(net=module), "ema": average, "source": source}
-    assert changed_by(lambda: module.w.assign([3.0, 4.0]), run) == {"checkpoint.net.w": "training"}
+    assert changed_by(lambda: module.w.assign([3.0, 4.0]), run) == {"checkpoint.net.w": "declared"}
     averaged = changed_by(lambda: average.apply([module.w]), run)
-    assert averaged == {"ema.average[checkpoint.net.w]": "training"}
-    assert changed_by(lambda: source.normal([1]), run) == {"source": "random"}
+    assert averaged == {"ema.average[checkpoint.net.w]": "declared"}
+    assert changed_by(lambda: source.normal([1]), run) == {"source": "held"}
 
 
 @pytest.mark.nightly
@@ -115,5 +116,5 @@ def test_keras_state_has_the_same_names_in_every_build(package):
         return read({"model": model})
 
     first = trained()
-    assert first["model.optimizer.momentums[model.dense_0.kernel]"].role == "training"
+    assert first["model.optimizer.momentums[model.dense_0.kernel]"].role == "declared"
     assert differing(first, trained()) == []
