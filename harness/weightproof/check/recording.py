@@ -12,6 +12,18 @@ END = Leaf("output.loop_ended", "output", "end", "declared", "True")
 """The output that follows the last step of code that owns its loop."""
 
 
+class SourceLine(NamedTuple):
+    file: str
+    number: int
+
+    def __str__(self) -> str:
+        return f"{Path(self.file).name}:{self.number}"
+
+
+Stack = Sequence[SourceLine]
+"""The running lines of the user's code, innermost first."""
+
+
 def family(name: str) -> str:
     """What a file has in common with its like from another step, or from another time of day."""
     return re.sub(r"[0-9a-f]{8,}|\d+", "#", name)
@@ -51,6 +63,8 @@ class Reading:
     """The variables that the training loop never mentions."""
     trainer: str = ""
     """The library whose trainer runs the step, if any."""
+    at_save: dict[str, list[str]] = field(default_factory=dict)
+    """The states that each generator was in as Python wrote a file during the call."""
     written: list[str] = field(default_factory=list)
     """The files that have changed during the call."""
     named: bool = False
@@ -125,10 +139,12 @@ class Recording:
     error: UserError | None = None
     skipped: int = 0
     """How many calls come before the first reading, since they were shared or are lost."""
-    read: dict[str, str] = field(default_factory=dict)
+    read: dict[str, Stack] = field(default_factory=dict)
     """The files that Python read before the first step, each with the line that did."""
-    wrote: dict[str, str] = field(default_factory=dict)
+    wrote: dict[str, Stack] = field(default_factory=dict)
     """The line that wrote each family of files."""
+    generators: list[tuple[str, str, Stack]] = field(default_factory=list)
+    """If they are traced, each state that a generator was in before the first step, and where."""
     naming: set[str] = field(default_factory=set)
     """The paths that have named an object."""
     copies: dict[int, Path | None] = field(default_factory=dict)

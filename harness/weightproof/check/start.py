@@ -81,6 +81,10 @@ class Start(NamedTuple):
     twin: Recording | None = None
     """The uninterrupted run whose names it uses, and whose weights are looked for in its files."""
     interference: Interference | None = None
+    script: Path | None = None
+    """A mended copy, which is run in the place of the command's script."""
+    traces_generators: bool = False
+    """Whether each change of a generator is noted, up to the first step."""
     attempt: int = 0
     """Tells a repetition from the start that it repeats."""
     fresh: bool = False

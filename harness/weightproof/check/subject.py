@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import os
 from collections.abc import Iterator
 from dataclasses import dataclass, fields, replace
 from functools import partial
@@ -10,9 +11,10 @@ from typing import Any
 
 from weightproof import environments
 from weightproof.check.api.forms import Command
-from weightproof.check.examine import generate, golden, idle
+from weightproof.check.examine import generate, golden
 from weightproof.check.examine.control import Control, NoTwin
 from weightproof.check.examine.crashes import CrashExaminer
+from weightproof.check.examine.mending import Mender
 from weightproof.check.examine.programs import Examiner
 from weightproof.check.explain import account, compared, wording
 from weightproof.check.explain.notes import Notes
@@ -78,7 +80,7 @@ def request(
 ) -> Request:
     """An `endless` search must be given a budget or a number of programs."""
     subject = partial(JobSubject, job, environment, scope, endless=endless)
-    return Request(_name(job), subject, required=required, divisible=False)
+    return Request(_name(job), subject, required=required, divisible=False, source=_source(job))
 
 
 def _name(job: str | Command) -> str:
@@ -87,6 +89,17 @@ def _name(job: str | Command) -> str:
         return arguments.name_of(job)
     file, name = locate(job)
     return f"{file.name}:{name}"
+
+
+def _source(job: str | Command) -> str:
+    """The same from the root of its project, which tells two files of one name apart."""
+    script = arguments.script_of(job) if isinstance(job, Command) else locate(job)[0]
+    if script is None:
+        return ""
+    path, marks = Path(os.path.abspath(script)), (".git", "pyproject.toml")
+    roots = [up for mark in marks for up in path.parents if (up / mark).exists()]
+    root = next((up for up in (*roots, Path.cwd()) if path.is_relative_to(up)), path.parent.parent)
+    return path.relative_to(root).with_name(_name(job)).as_posix()
 
 
 class JobSubject(Subject[JobProgram]):
@@ -101,7 +114,7 @@ class JobSubject(Subject[JobProgram]):
         *,
         endless: bool = False,
     ) -> None:
-        self.name = _name(job)
+        self.name, self.source = _name(job), _source(job)
         self._given, self._environment, self._endless = job, environment, endless
         self._scope, self._tolerant = scope, scope.tolerance == "auto"
         self._command = job if isinstance(job, Command) else None
@@ -110,6 +123,7 @@ class JobSubject(Subject[JobProgram]):
         self._examiners: dict[tuple[int, bool], Examiner] = {}
         self._searched: Control | None = None
         self._crashes: dict[int, CrashExaminer] = {}
+        self._mender: Mender | None = None
         self._info: SubjectInfo | None = None
 
     def start(self) -> SubjectInfo:
@@ -266,8 +280,6 @@ class JobSubject(Subject[JobProgram]):
         if program.crash:
             return self._crash_examiner(program.seed).examine(program, fresh=fresh)
         examiner = self._examiner(program)  # If this fails, no program can be judged.
-        if program.disturb:
-            return idle.examine(examiner, program, self._notes.errors)
         try:
             return examiner.examine(program, fresh)
         except NoTwin as why:
@@ -285,17 +297,23 @@ class JobSubject(Subject[JobProgram]):
         return generate.simpler(program, failure.component, limits, is_command=bool(self._command))
 
     def explain(self, program: JobProgram, failure: Failure) -> Explanation:
+        examiner, violation = self._examiner(program), failure.violation
+        script = self._command and arguments.script_of(self._command)
+        if script and not self._mender:
+            self._mender = Mender(self._examiner(self._base(0)), script)
         if program.crash:
-            return self._crash_examiner(program.seed).explain(failure.violation)
-        examiner = self._examiner(program)
-        restarts, noisy = examiner.control.restarts, examiner.control.spread is not None
-        wrote = restarts.twin.wrote
-        lines = (
-            SaveAndLoad(wrote[name], line) for name, line in restarts.read.items() if name in wrote
+            files = [call.paths[0] for call in violation.save.calls if call.name == "open"]
+            diff = self._mender.diff_for_crash(files) if self._mender else ""
+            return self._crash_examiner(program.seed).explain(violation, diff)
+        about = account.Circumstances(
+            is_command=bool(self._command),
+            lines=SaveAndLoad.of(examiner.control.restarts),
+            noisy=examiner.control.spread is not None,
+            end=examiner.to_the_end(program, violation.verdict),
+            redrawn=examiner.redrawn(violation),
+            diff=self._mender.diff_for(failure.component) if self._mender else "",
         )
-        end = examiner.to_the_end(program, failure.violation.verdict)
-        about = account.Circumstances(bool(self._command), next(lines, SaveAndLoad()), noisy, end)
-        return account.explanation(program, failure.violation, about)
+        return account.explanation(program, violation, about)
 
     def script(self, program: JobProgram, failure: Failure, *, verify: bool = False) -> str:
         told, tolerance = self.explain(program, failure), "auto" if self._tolerant else None

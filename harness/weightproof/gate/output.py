@@ -158,7 +158,7 @@ def _set_aside_damage(out: Path) -> Iterator[str]:
 def _names(results: Results | None) -> list[str]:
     """The files of a run. `results.json` is last, so that it never names one that is not there."""
     findings = results.findings if results else ()
-    evidence = [f"findings/{f.id}.{suffix}" for f in findings for suffix in ("json", "py")]
+    evidence = [f"findings/{f.id}.{suffix}" for f in findings for suffix in ("json", "py", "diff")]
     return [*evidence, *views.VIEWS, "results.json"]
 
 

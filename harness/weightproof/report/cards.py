@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 from weightproof.report import wording
 from weightproof.results.folder import Outcome
-from weightproof.results.records import Finding
+from weightproof.results.records import VERIFIED_DIFF, Finding
 
 Standing = Literal["seen", "fixed", "flaky", "unconfirmed"]
 
@@ -16,7 +16,7 @@ REMARKS: dict[Standing, str] = {
     "there. The replay command tells.",
 }
 REMEDY = "to mend"
-DIFFS = ("repair", "repair first")
+DIFFS = ("repair", "repair first", VERIFIED_DIFF)
 
 _MARKS: dict[Standing, tuple[str, str]] = {
     "seen": ("failing", "fails here"),
@@ -33,7 +33,7 @@ _LABELS = {
 """For the labels that only a reader of the manual would understand."""
 
 
-class Step(NamedTuple):
+class TimelineEntry(NamedTuple):
     text: str
     look: str = ""
     """A CSS class, if the step is marked."""
@@ -46,7 +46,7 @@ def standing(finding: Finding) -> Standing:
     return "seen" if finding.reproduced else "unconfirmed"
 
 
-def steps(finding: Finding) -> Iterator[Step]:
+def steps(finding: Finding) -> Iterator[TimelineEntry]:
     """Only what failed in this run is marked as failing."""
     timeline, failing = wording.program(finding)
     look, mark = _MARKS[standing(finding)]
@@ -57,7 +57,7 @@ def steps(finding: Finding) -> Iterator[Step]:
             failing: ("effect", "shows here"),
         }
     for index, text in enumerate([*timeline, *["end"] * (failing is None and bool(timeline))]):
-        yield Step(text, *marks.get(index, ()))
+        yield TimelineEntry(text, *marks.get(index, ()))
 
 
 def lines(finding: Finding) -> list[tuple[str, str]]:

@@ -1,5 +1,6 @@
 """Findings and verdicts for a terminal. `.plain` is the same text without colour."""
 
+import shlex
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -9,7 +10,7 @@ from rich.text import Text
 
 from weightproof.report import wording
 from weightproof.report.wording import printable
-from weightproof.results.records import Explanation, Finding, Results, TargetResult
+from weightproof.results.records import VERIFIED_DIFF, Explanation, Finding, Results, TargetResult
 
 GAPS_SHOWN = 8
 REMARK_LENGTH = 600
@@ -19,7 +20,7 @@ _COLOURS = {"new": "red", "regressed": "red", "fixed": "green", "flaky": "yellow
 _VERDICT_COLOURS = {0: "green", 1: "red", 3: "yellow"}
 
 
-def account(finding: Finding, out: Path) -> Text:
+def account(finding: Finding, out: Path, *, with_diff: bool = True) -> Text:
     """One finding in full, ending with how to see it again."""
     where = f"{finding.target}, finding {finding.id}"
     closing = [("on", where + (", a documented hazard" if finding.kind == "hazard" else ""))]
@@ -29,9 +30,15 @@ def account(finding: Finding, out: Path) -> Text:
     closing.append(("accepted", finding.reason))
     if finding.reproduced:
         closing.append(("script", str(out / "findings" / f"{finding.id}.py")))
+    if finding.diff:
+        closing.append(
+            ("apply", f"git apply {shlex.quote(str(out / 'findings' / finding.id))}.diff")
+        )
     closing.append(("replay", wording.replay_command(finding, out)))
     label = _LABELS.get(finding.status, finding.status.upper())
-    return explained(finding, f"{label} {finding.oracle}", closing, _COLOURS[finding.status])
+    details = tuple(one for one in finding.details if with_diff or one[0] != VERIFIED_DIFF)
+    shown = finding.model_copy(update={"details": details})
+    return explained(shown, f"{label} {finding.oracle}", closing, _COLOURS[finding.status])
 
 
 def explained(
@@ -56,7 +63,7 @@ def explained(
         ("got", explanation.got),
         ("expected", explanation.expected),
         ("setup", explanation.setup),
-        *explanation.details,
+        *(detail for detail in explanation.details if detail[0] != VERIFIED_DIFF),
         *closing,
     ]
     shown = [
@@ -68,6 +75,14 @@ def explained(
     for label, value in shown:
         text.append(f"\n  {label:<{width}}", "dim")
         text.append(value.replace("\n", "\n  " + " " * width))
+    if diff := dict(explanation.details).get(
+        VERIFIED_DIFF
+    ):  # Unindented, so that it can be copied.
+        text.append(
+            "\n  Verified: with this change, a copy of the script no longer fails in this way.\n",
+            "dim",
+        )
+        text.append(printable(diff).removesuffix("\n"))
     return text
 
 
@@ -91,8 +106,12 @@ def everything(results: Results, out: Path) -> Iterator[RenderableType]:
         f for f in wording.by_urgency(results.findings) if f.status in ("fixed", "flaky")
     ]:
         yield Text("\n").join([Text(), *map(brief, others)])
-    for finding in wording.by_urgency(results.failures):
-        yield Text("\n") + account(finding, out)
+    failures = wording.by_urgency(results.failures)
+    for number, finding in enumerate(
+        failures, 1
+    ):  # One diff may mend several, and follows the last.
+        is_repeated = any(later.diff == finding.diff for later in failures[number:])
+        yield Text("\n") + account(finding, out, with_diff=not is_repeated)
     yield Text("\n") + verdict(results, out)
 
 

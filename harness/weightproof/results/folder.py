@@ -44,6 +44,8 @@ def store(outcome: Outcome, folder: Path) -> None:
     for id, evidence in outcome.evidence.items():
         files.write(folder / "findings" / f"{id}.json", evidence.witness)
         files.write_text(folder / "findings" / f"{id}.py", evidence.script)
+    for finding in (finding for finding in outcome.results.findings if finding.diff):
+        files.write_text(folder / "findings" / f"{finding.id}.diff", finding.diff)
     files.write(folder / "results.json", outcome.results)
 
 

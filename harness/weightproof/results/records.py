@@ -28,6 +28,8 @@ PROMISES = {
 }
 """By oracle. Each is judged by the module of that name in `weightproof.oracles`."""
 ORACLES = tuple(PROMISES)
+VERIFIED_DIFF = "verified diff"
+"""The label of the detail that holds a change with which the user's script no longer fails."""
 CRASH_SAFETY = "crash-safety"
 JOB_PROMISES = {
     CRASH_SAFETY: "After a kill or a full disk inside a save, a restart has the old checkpoint or "
@@ -104,6 +106,8 @@ class Witness(Record):
     format: int = FORMAT
     subject: Literal["target", "job", "upgrade"] = "target"
     target: str
+    source: str = Field(default="", exclude_if=not_)
+    """For a user's code, the file's path in its project. Without it, any file of that name."""
     versions: dict[str, str] = {}
     symptom: Symptom
     variants: tuple[Symptom, ...] = ()
@@ -218,6 +222,10 @@ class Finding(Explanation):
     """The start of the first run in which it had this status."""
     changes: tuple[Change, ...] = ()
     """What had changed on its target in that run."""
+
+    @property
+    def diff(self) -> str:
+        return dict(self.details).get(VERIFIED_DIFF, "")
 
     @property
     def fails(self) -> bool:

@@ -58,11 +58,13 @@ class Request:
     weight: float = 1
     """Its share of the budget. A subject with slow programs needs more time for as many."""
     earlier: TargetResult | None = None
+    source: str = ""
 
     def owns(self, known: Known) -> bool:
         """A target and its upgrades share a name, but not their findings."""
         witness = known.witness
-        return witness.target == self.name and (witness.subject == "upgrade") == self.upgrade
+        is_named = witness.target == self.name and witness.source in ("", self.source)
+        return is_named and (witness.subject == "upgrade") == self.upgrade
 
 
 class Observer:

@@ -211,14 +211,16 @@ class SearchLoop(Generic[P]):
         witness = Witness(
             subject=self.subject.kind,
             target=self.subject.name,
+            source=self.subject.source,
             versions=dict(self.info.versions),
             symptom=case.failure.symptom,
             behind=tuple(entry.name for entry in behind),
             program=case.program.model_dump(mode="json"),
             neighbour=case.neighbour.model_dump(mode="json") if case.neighbour else None,
         )
+        elsewhere = [witness.source] if witness.source not in ("", witness.target) else []
         entry = Entry(
-            id=witness.symptom.id_on(self.subject.name),
+            id=witness.symptom.id_on(self.subject.name, *elsewhere),
             status="new" if confirmed else "flaky",
             kind=case.failure.kind,
             witness=witness,

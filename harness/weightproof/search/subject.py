@@ -96,6 +96,8 @@ class Subject(ABC, Generic[P]):
     kind: ClassVar[Literal["target", "job", "upgrade"]]
     program_type: type[P]
     name: str
+    source: str = ""
+    """Where its code is, if other code may have the same name. It goes into the ids."""
     steered: ClassVar[bool] = True
     """Whether a program may be left out because it is likely to show a finding again."""
 

@@ -68,7 +68,7 @@ class Leaf(NamedTuple):
     variable: str = ""
     """The variable of the script, or the member of the run, through which it was reached."""
     access: str = ""
-    """The Python expression for it, or for the object whose reader found it."""
+    """The Python expression for the value that makes up its component."""
     owner: str = ""
     """The path of the nearest `Owner` that holds it."""
     aliases: tuple[str, ...] = ()

@@ -57,6 +57,10 @@ def attributes(value: object) -> dict[str, Any]:
     """What an object stores. Properties are left alone, since they could change it."""
     found = dict(vars(value)) if type(value).__dictoffset__ else {}
     for base in type(value).__mro__:
+        if not is_known(base):  # A default on the class stands for the attribute until that is set.
+            found = {
+                k: v for k, v in vars(base).items() if arrays.is_scalar(v) and k[:2] != "__"
+            } | found
         for name, slot in vars(base).items() if "__slots__" in vars(base) else ():
             if inspect.ismemberdescriptor(slot) and hasattr(value, name):
                 found[name] = slot.__get__(value)

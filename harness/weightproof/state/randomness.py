@@ -16,6 +16,11 @@ GLOBAL = "random"
 """The variable that the global generators count as parts of."""
 
 
+def is_generator(value: object) -> bool:
+    ours = random.Random | np.random.Generator | np.random.RandomState
+    return isinstance(value, ours) or support.is_a(value, "torch", "Generator")
+
+
 def read(walk: Walk, value: Any, place: Place) -> bool:
     """A generator is changed by moving it on, in a way that depends on where it stood."""
     if isinstance(value, random.Random) and not isinstance(value, random.SystemRandom):

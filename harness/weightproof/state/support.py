@@ -79,7 +79,7 @@ class Lost(NamedTuple):
     """Those of one component, the clearest first."""
     owner: Owner | None
     lines: Callable[[str, str], str]
-    """The advice to save one expression and to load it with a statement, with their places."""
+    """The advice to save an expression, and to load it with a statement in which it is `saved`."""
 
 
 @dataclass(frozen=True)

@@ -33,6 +33,9 @@ class Place(NamedTuple):
     """The strongest role that plain values and arrays found here can have."""
     variable: str = ""
     access: str = ""
+    """The Python expression for the value here."""
+    whole: str = ""
+    """The expression for the value that makes up the component, if that is another."""
     owner: str = ""
     kind: LeafKind = "array"
     """What the arrays are that are found here."""
@@ -53,6 +56,7 @@ class Place(NamedTuple):
             component=path if splits else self.component,
             variable=path if self.top else self.variable,
             access=f"{self.access}.{name}" if attribute else f"{self.access}[{key!r}]",
+            whole="" if splits else self.whole or self.access,
             sealed=not self.top,
             depth=self.depth + 1,
             top=False,
@@ -62,7 +66,9 @@ class Place(NamedTuple):
         """The object here as a component of its own, or as one part of it."""
         component = f"{self.path}.{part}" if part else self.path
         kind = kind or self.kind
-        return self._replace(component=component, role=role, kind=kind, sealed=True, top=False)
+        return self._replace(
+            component=component, role=role, kind=kind, whole="", sealed=True, top=False
+        )
 
     def at(self, path: str) -> Place:
         return self._replace(path=path)
@@ -154,7 +160,7 @@ class Walk:
     ) -> None:
         if place.path in self.state or self._ignores(place, more.get("about", "")):
             return
-        where = place.variable, place.access, place.owner
+        where = place.variable, place.whole or place.access, place.owner
         self.state[place.path] = Leaf(
             *(place.path, place.component, kind, place.role, *fingerprint, *where),
             writable=writer is not None,

@@ -22,7 +22,7 @@ def requests(
     vocabulary: Vocabulary = "full",
     *,
     catalogue: bool = True,
-    references: Sequence[users.Reference] = (),
+    references: Sequence[users.ClassName] = (),
 ) -> list[Request]:
     """The targets with these names. With none, all of them, of which any may be missing."""
 
@@ -35,7 +35,7 @@ def requests(
             vocabulary,
             catalogue=catalogue,
             references=references,
-            progress=sweep.Progress(),
+            progress=sweep.SweepProgress(),
         )
         absent = absence(adapter, environment)
         return Request(adapter.name, target, bool(names), absent=absent, weight=adapter.slowness)

@@ -76,7 +76,7 @@ class SpareParts(Data):
     """The classes and options for which no value could be guessed that the release takes."""
 
 
-class Progress:
+class SweepProgress:
     """How far the sweep of one target has come. All loops that search the target share it."""
 
     def __init__(self) -> None:

@@ -48,8 +48,8 @@ class Target(FrameworkSubject):
         vocabulary: generator.Vocabulary = "full",
         *,
         catalogue: bool = True,
-        references: Sequence[users.Reference] = (),
-        progress: sweep.Progress | None = None,
+        references: Sequence[users.ClassName] = (),
+        progress: sweep.SweepProgress | None = None,
     ) -> None:
         """Without `catalogue`, the release's other classes are never drawn, and the sweep is short.
 
@@ -60,7 +60,7 @@ class Target(FrameworkSubject):
             adapter, environment = copy(adapter), replace(environment, variables=variables)
         super().__init__(adapter.name, Runner(adapter, environment))
         self._references, self._own = references, cache(self._find_user_classes)
-        self._progress, self._quick = progress or sweep.Progress(), not catalogue
+        self._progress, self._quick = progress or sweep.SweepProgress(), not catalogue
         self._refusal: tuple[Program, str] | None = None
         """The last program of the sweep that could not take one step, and why."""
         self._vocabulary = vocabulary

@@ -50,7 +50,7 @@ UNFAIR_TO_OPTIMIZERS = {
 
 
 @dataclass(frozen=True)
-class Reference:
+class ClassName:
     """`FILE.py:NAME` or `module:NAME`, or either without a name."""
 
     role: Role
@@ -77,10 +77,10 @@ class Reference:
         return ".".join(parts), name, str(file), str(folder)
 
 
-def references(layers: Sequence[str], optimizers: Sequence[str]) -> list[Reference]:
+def references(layers: Sequence[str], optimizers: Sequence[str]) -> list[ClassName]:
     """Raises `BadInput` for one that is misspelt or names no file, before any worker is started."""
-    found = [Reference("layer", text) for text in layers]
-    found += [Reference("optimizer", text) for text in optimizers]
+    found = [ClassName("layer", text) for text in layers]
+    found += [ClassName("optimizer", text) for text in optimizers]
     for reference in found:
         reference.place()
     return found
@@ -97,7 +97,7 @@ class UserClasses:
     """About classes of a whole module. One that was asked for by name is bad input instead."""
     _found: dict[str, UserClass] = field(default_factory=dict)
 
-    def add(self, reference: Reference) -> None:
+    def add(self, reference: ClassName) -> None:
         module, name, _, folder = place = reference.place()
         (reply,) = self.runner.worker.run(
             [Snippet("reset()", call(f"user_{reference.role}s", *place))]
@@ -124,7 +124,7 @@ class UserClasses:
                 raise BadInput(f"{told}\n{WHAT_TO_PASS[reference.role]}")
             self.problems.append(f"{told} {WHAT_TO_PASS[reference.role]}")
 
-    def _enter(self, reference: Reference, found: UserClass, row: dict[str, Any]) -> str:
+    def _enter(self, reference: ClassName, found: UserClass, row: dict[str, Any]) -> str:
         """What keeps it from taking one training step, if anything."""
         if earlier := self._found.get(found.kind):
             if earlier.module != found.module:

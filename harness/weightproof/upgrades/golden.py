@@ -20,7 +20,7 @@ from weightproof.search.engine import Request
 from weightproof.search.subject import Edit, Examination, Failure
 from weightproof.targets.runner import Runner
 from weightproof.upgrades import programs as upgrade_programs
-from weightproof.upgrades.recording import Recording, record
+from weightproof.upgrades.recording import SavingRun, record
 from weightproof.upgrades.subject import GOLDEN, Reader
 from weightproof.workers import wire
 
@@ -81,7 +81,7 @@ class GoldenCheckpoints(Reader):
     def programs(self, seed: int) -> Iterator[Program]:
         return (golden.program for golden in self._stored.values())
 
-    def recording(self, program: Program) -> Recording:
+    def recording(self, program: Program) -> SavingRun:
         for path, golden in self._stored.items():
             if golden.program == program:
                 return _unpacked(golden, self.runner.contract, path)
@@ -106,13 +106,13 @@ class GoldenCheckpoints(Reader):
         return iter(())  # The writer is gone, so there is no other checkpoint to be had.
 
 
-def _packed(recording: Recording) -> str:
+def _packed(recording: SavingRun) -> str:
     content = {name: np.frombuffer(data, np.uint8) for name, data in recording.files.items()}
     views = [event.views for event in recording.history.events]
     return base64.b64encode(lzma.compress(wire.encode({"files": content, "views": views}))).decode()
 
 
-def _unpacked(golden: Golden, contract: Contract, source: Path) -> Recording:
+def _unpacked(golden: Golden, contract: Contract, source: Path) -> SavingRun:
     try:
         packed = base64.b64decode(golden.recording, validate=True)
         frame = lzma.LZMADecompressor().decompress(packed, files.MAX_BYTES)
@@ -125,4 +125,4 @@ def _unpacked(golden: Golden, contract: Contract, source: Path) -> Recording:
     for name in saved:
         if PurePosixPath(name).is_absolute() or ".." in PurePosixPath(name).parts:
             raise BadInput(f"{source} holds a file named {name!r}, which is outside its folder.")
-    return Recording(golden.program, saved, History(events))
+    return SavingRun(golden.program, saved, History(events))

@@ -12,7 +12,7 @@ from weightproof.targets.runner import Runner
 
 
 @dataclass(frozen=True)
-class Recording:
+class SavingRun:
     program: Program
     files: Mapping[str, bytes]
     """By path within the program's folder."""
@@ -20,7 +20,7 @@ class Recording:
     """Of the whole program, with the writer reading its own files."""
 
 
-def record(writer: Runner, program: Program) -> Recording:
+def record(writer: Runner, program: Program) -> SavingRun:
     saving, loading = processes(writer.adapter, plan(program, writer.contract))
     with writer.worker.folder() as folder:
         events = writer.run_process(saving, str(folder))
@@ -29,10 +29,10 @@ def record(writer: Runner, program: Program) -> Recording:
         files = {name: p.read_bytes() for name, p in named.items() if name.startswith("saved_")}
         if not events[-1].error:
             events += writer.run_process(loading, str(folder))
-    return Recording(program, files, History(tuple(events)))
+    return SavingRun(program, files, History(tuple(events)))
 
 
-def resume(reader: Runner, recording: Recording) -> History:
+def resume(reader: Runner, recording: SavingRun) -> History:
     """The writer's events up to the save, and from there on the reader's."""
     saving, loading = processes(reader.adapter, plan(recording.program, reader.contract))
     with reader.worker.folder() as folder:

@@ -9,7 +9,7 @@ from itertools import zip_longest
 
 from weightproof.adapters.source import lines
 from weightproof.program.history import OPTIMIZER_COMPONENTS, History, select
-from weightproof.upgrades.recording import Recording, around_load
+from weightproof.upgrades.recording import SavingRun, around_load
 
 Versions = Mapping[str, str]
 
@@ -34,7 +34,7 @@ def side_by_side(titles: tuple[str, str], left: list[str], right: list[str]) -> 
     return "\n".join([f"    {titles[0]:<{width}}      {titles[1]}", *rows])
 
 
-def unpacking(recording: Recording, versions: Versions) -> str:
+def unpacking(recording: SavingRun, versions: Versions) -> str:
     """Source that puts the recorded files into `folder`, so that a script needs only the reader."""
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:

@@ -20,7 +20,7 @@ from weightproof.targets.runner import Runner, is_ours
 from weightproof.targets.subject import FrameworkSubject
 from weightproof.upgrades import judge, sides
 from weightproof.upgrades import programs as upgrade_programs
-from weightproof.upgrades.recording import Recording, around_load, record, resume
+from weightproof.upgrades.recording import SavingRun, around_load, record, resume
 
 GOLDEN = " golden"
 """After a target's name, it says that the writer is a folder of recordings."""
@@ -30,7 +30,7 @@ GOLDEN = " golden"
 class Crossing(Observation):
     """Its history is the writer's up to the save, and the reader's from there on."""
 
-    recording: Recording
+    recording: SavingRun
     alone: History
     """The reader on its own files."""
 
@@ -51,7 +51,7 @@ class Reader(FrameworkSubject):
     steered = False
 
     @abstractmethod
-    def recording(self, program: Program) -> Recording: ...
+    def recording(self, program: Program) -> SavingRun: ...
 
     @abstractmethod
     def origin(self) -> tuple[Mapping[str, str], Sequence[str]]:
@@ -127,7 +127,7 @@ class Upgrade(Reader):
             raise Unavailable("There is no kind of file that one side writes and the other reads.")
         return upgrade_programs.programs(contract, self._vocabulary, seed)
 
-    def recording(self, program: Program) -> Recording:
+    def recording(self, program: Program) -> SavingRun:
         if not upgrade_programs.crosses(program, self.require_support(program)):
             raise BadInput("An upgrade's program has one save, then a load in a new process.")
         return record(self.writer, program)

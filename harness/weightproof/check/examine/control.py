@@ -3,6 +3,7 @@
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
@@ -26,11 +27,12 @@ from weightproof.check.start import (
     UserCall,
 )
 from weightproof.errors import Unavailable
+from weightproof.report.wording import duration
 
 SHORT_RUN = 100
 """A restart that has at most this many steps left is followed for as long as it goes on."""
 
-_WAYS_TO_REPEAT = (SECOND_HASH_SEED, True), (FIRST_HASH_SEED, True), (FIRST_HASH_SEED, False)
+_WAYS_TO_REPEAT = [(SECOND_HASH_SEED, True), (FIRST_HASH_SEED, True), (FIRST_HASH_SEED, False)]
 """Each hash seed, and whether a fork may have the imports. All experiments use the first way in
 which a run agrees with the twin. The restarts use the first in any case, so that it is cheapest.
 """
@@ -51,18 +53,29 @@ class Control:
     """For one seed. Making it runs the code twice, and more often if the two runs differ."""
 
     def __init__(
-        self, experiments: Experiments, description: Description, seed: int, reseed: bool
+        self,
+        experiments: Experiments,
+        description: Description,
+        seed: int,
+        reseed: bool,
+        script: Path | None = None,
+        like: "Control | None" = None,
     ) -> None:
+        """A mended `script` is run in the way that has proved sound for the one it is `like`."""
         self.experiments, self.description = experiments, description
         self.owns_loop = description.form != "job"
         self.spread: Spread | None = None
         self.disagreement = ""
         """How two uninterrupted runs differ, if they do. Then there is a `spread`."""
         whole = uninterrupted((None,) * (description.steps or MAX_STEPS + 1))
-        self._base = Start(tuple(call.request() for call in whole), seed, reseed)
+        self._base = Start(tuple(call.request() for call in whole), seed, reseed, script=script)
+        self._ways = [(FIRST_HASH_SEED, True)] if not self.owns_loop else _WAYS_TO_REPEAT
+        if like:
+            self._base = self._base._replace(hash_seed=like._base.hash_seed)
+            self._ways = [(like._base.hash_seed, not experiments.forbids_forks)]
         began = time.monotonic()
         self.twin = _sound(experiments.carry_out(self._base._replace(keeps_copies=True)))
-        self.seconds = time.monotonic() - began
+        self.seconds = self._seconds_to_repeat = time.monotonic() - began
         experiments.timeout = 120 + 20 * self.seconds
         self._base = self._base._replace(twin=self.twin)
         self.plain: Trajectory = (None,) * self.twin.steps
@@ -122,7 +135,6 @@ class Control:
     def place(self, cuts: Sequence[int]) -> None:
         """Find out where the restarts at these cuts go on from."""
         for cut in cuts:
-            self.experiments.on_status(f"restarting after step {cut}")
             recordings = {**self.restarts.recordings}
             recordings[cut] = self.experiments.record(self.restart(cut))
             self.restarts = replace(self.restarts, recordings=recordings)
@@ -156,9 +168,13 @@ class Control:
         return self.restarts.first_cuts()[:1]
 
     def _survey(self, cuts: Sequence[int]) -> None:
-        for cut in (cut for cut in cuts if cut not in self._followed):
-            self._followed[cut] = len(self.restart(cut).calls) - 1
+        cuts, seconds = [cut for cut in cuts if cut not in self._followed], self._seconds_to_repeat
+        for done, cut in enumerate(cuts):
+            left = duration(seconds * (len(cuts) - done))
+            self.experiments.on_status(f"restart {done + 1} of {len(cuts)}, about {left} left")
+            began, self._followed[cut] = time.monotonic(), len(self.restart(cut).calls) - 1
             self.place([cut])
+            seconds = self._seconds_to_repeat = time.monotonic() - began
 
     def _again(self, trajectory: Trajectory, attempt: int, *, read: bool = True) -> Start:
         """A job has to seed everything itself. Other code gets the same entropy in each run."""
@@ -168,7 +184,7 @@ class Control:
     def _repeat(self) -> Recording:
         """The second run, which tells what is volatile. If it disagrees, the spread is measured."""
         # Its state is read only at the end, which also exposes state that changes by being read.
-        for hash_seed, forks in _WAYS_TO_REPEAT if self.owns_loop else [(FIRST_HASH_SEED, True)]:
+        for hash_seed, forks in self._ways:
             self._base = self._base._replace(hash_seed=hash_seed)
             self.experiments.forbids_forks = not forks
             second = self.experiments.carry_out(self._again(self.plain, 1, read=False))

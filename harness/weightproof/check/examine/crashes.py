@@ -71,11 +71,11 @@ class CrashExaminer:
                 break
         return Examination(failures, {CRASH_SAFETY: 1}, {program.crash.fault: 1})
 
-    def explain(self, violation: crashes.CrashViolation) -> Explanation:
+    def explain(self, violation: crashes.CrashViolation, diff: str) -> Explanation:
         """The window takes the outcomes of the operations around this one."""
         for one in self._of(violation.save):
             self._result(one)
-        return crashes.explanation(violation, self._results)
+        return crashes.explanation(violation, self._results, diff)
 
     def onto(self, result: TargetResult) -> TargetResult:
         interrupted = list(dict.fromkeys(self.interruptions.values()))

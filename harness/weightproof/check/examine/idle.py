@@ -1,6 +1,6 @@
 """Putting idle state to the test: change it before a save, and see whether it comes back."""
 
-from weightproof.check.examine.programs import Examiner
+from weightproof.check.examine.control import Control
 from weightproof.check.explain import wording
 from weightproof.check.explain.account import JobViolation
 from weightproof.check.judge.blame import Cause
@@ -13,9 +13,9 @@ from weightproof.search.subject import Examination, Failure
 from weightproof.state.leaf import same
 
 
-def examine(examiner: Examiner, program: JobProgram, doubts: list[str]) -> Examination:
+def examine(control: Control, program: JobProgram, doubts: list[str]) -> Examination:
     """Only an average's class says that it is state. Any other copy that is lost is in doubt."""
-    control, experiments, name = examiner.control, examiner.control.experiments, program.disturb
+    experiments, name = control.experiments, program.disturb
     saves = [cut for cut in control.limits.followed if cut in control.restarts.saves]
     if not (leaves := idle_copies(control.restarts).get(name)) or not saves:
         return Examination(checks_skipped=1)

@@ -1,23 +1,25 @@
 """From one program to its failures: run it, judge it, and name the causes."""
 
 import contextlib
+import copy
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from weightproof.check.examine import generate, golden, playback
+from weightproof.check.examine import generate, golden, idle, playback
 from weightproof.check.examine.control import Control, NoTwin
 from weightproof.check.examine.playback import Playback
 from weightproof.check.examine.trials import Trials
 from weightproof.check.explain import wording
 from weightproof.check.explain.account import JobViolation
 from weightproof.check.explain.notes import Notes
-from weightproof.check.judge import blame
+from weightproof.check.judge import blame, generators
 from weightproof.check.judge.blame import POSITION, UNEXPLAINED, Cause
 from weightproof.check.judge.compare import CallPair
+from weightproof.check.judge.generators import Redrawn
 from weightproof.check.judge.habits import Habits
 from weightproof.check.judge.harm import RunVerdict, judge
-from weightproof.check.judge.restarts import AFTER_THE_END, align
+from weightproof.check.judge.restarts import AFTER_THE_END, Displacement, align
 from weightproof.check.program import JobProgram, PlannedCall, branches, features, plan
 from weightproof.check.start import FIRST_HASH_SEED
 from weightproof.search.subject import Examination, Failure
@@ -34,11 +36,19 @@ class Examiner:
     def __init__(self, control: Control, notes: Notes, *, tolerant: bool) -> None:
         """If `tolerant`, later steps may differ as much as those of uninterrupted runs do."""
         self.control, self.trials = control, Trials(control)
-        self._notes, self._tolerant = notes, tolerant
+        self._notes, self.tolerant = notes, tolerant
         self._saving_is_harmless = False
+
+    def quietly(self) -> "Examiner":
+        """The same, for programs that are no part of what the check reports."""
+        other = copy.copy(self)
+        other._notes = Notes(self.control.description, verbose=False)
+        return other
 
     def examine(self, program: JobProgram, fresh: bool) -> Examination:
         """Raises `NoTwin` if there is nothing sound to compare the program with."""
+        if program.disturb:
+            return idle.examine(self.control, program, self._notes.errors)
         calls, played, runs = self._run(program, fresh=fresh)
         verdicts = [self._judge(program, run, played if run is runs[-1] else None) for run in runs]
         found = self._wrong_starts(program, calls, played, verdicts[-1])
@@ -72,6 +82,20 @@ class Examiner:
             checks={"resume": sum(v.checks for v, _ in verdicts), "no-crash": len(kinds)},
             operations=Counter(_OPERATIONS[kind] for kind in kinds if kind != "build"),
         )
+
+    def redrawn(self, violation: JobViolation) -> Redrawn | None:
+        """For a generator that differs after a loop's load, whether it had been restored."""
+        change = violation.cause.changes[0] if violation.cause and violation.cause.changes else None
+        control = self.control
+        if not (
+            change and change.leaf.kind == "random" and control.owns_loop and change.at.call.cut
+        ):
+            return None
+        start = control.restart(cut := change.at.call.cut)
+        traced = control.experiments.record(
+            start._replace(calls=start.calls[:1], traces_generators=True)
+        )
+        return generators.redrawn(change, traced, control.twin.readings[cut])
 
     def to_the_end(self, program: JobProgram, verdict: RunVerdict) -> CallPair | None:
         """The end of the same run, to show what becomes of a difference that has not acted yet."""
@@ -128,11 +152,8 @@ class Examiner:
         trajectory = () if program.golden or not run else run[-1].call.trajectory
         lost = [d.leaf for pair in run if pair.call.interrupts for d in pair.state if d.got]
         drawn = [d.leaf for pair in run for d in pair.state if d.leaf.kind == "random"]
-        decisive = self.trials.decisive(drawn, trajectory)
-        products = played.products if played else ()
-        if not (verdict := judge(run, habits, decisive, products)).harmed and not program.golden:
-            verdict = judge(run, habits, decisive | self.trials.decisive(lost, trajectory))
-        return verdict, habits
+        decisive = self.trials.decisive([*drawn, *(() if program.golden else lost)], trajectory)
+        return judge(run, habits, decisive, played.products if played else ()), habits
 
     def _wrong_starts(
         self,
@@ -176,12 +197,12 @@ class Examiner:
             is_placed = control.owns_loop and at.cut in control.restarts.recordings
             displacement = control.restarts.displacement(at.cut) if is_placed else None
             causes = self._causes(program, verdict, habits, displaced=bool(displacement))
-            if displacement and not any(map(self._may_displace, causes)):
+            if displacement and not any(self._may_displace(c, displacement) for c in causes):
                 # Reaching another place in the data draws other random numbers on the way.
                 causes = [c for c in causes if c.is_certain and c.changes[0].leaf.kind != "random"]
                 is_command = control.description.form == "command"
                 causes.append(Cause(POSITION if is_command else UNEXPLAINED, (), "none"))
-            unjudged = control.spread and not (self._tolerant or displacement)
+            unjudged = control.spread and not (self.tolerant or displacement)
             if unjudged or (program.reseed and control.owns_loop):
                 # A loop may shuffle before its first step, out of the reach of reseeding. What that
                 # does to later steps is the known loss of a random state, and no second finding.
@@ -202,24 +223,24 @@ class Examiner:
         assert verdict.harmed
         suspects = {} if program.golden else blame.suspects(verdict, habits, displaced=displaced)
         explained, anew = bool(blame.evident(verdict, habits)), bool(program.focus)
-        trajectory, confirmed = verdict.harmed.call.trajectory, set[str]()
-        if not verdict.only_products_differ:
-            confirmed = self.trials.confirm(suspects, trajectory, explained=explained, anew=anew)
-        if not (confirmed or explained or any(trajectory)):
-            # A wrong step count acts at once in a restart, which seeks in its data by it, but in
-            # the twin only when the next epoch begins. So the twin runs to its end.
-            confirmed = self.trials.confirm(
-                suspects, self.control.plain, explained=False, anew=anew
-            )
+        # A loss may act late, as a best score does. So the twin runs to its end.
+        trajectory = verdict.harmed.call.trajectory
+        trajectory = trajectory if any(trajectory) else self.control.plain
+        confirmed = self.trials.confirm(suspects, trajectory, explained=explained, anew=anew)
         return blame.causes(verdict, habits, suspects, confirmed)
 
-    def _may_displace(self, cause: Cause) -> bool:
+    def _may_displace(self, cause: Cause, displacement: Displacement) -> bool:
         """Whether this loss can be why a restart gets other batches, or ends at another step."""
         if cause.evidence != "lasts":
-            return cause.is_certain
+            return cause.is_certain and any(
+                d.leaf.kind in ("position", "end") for d in cause.effects
+            )
         leaves = [change.leaf for change in cause.changes]
         return any(
-            self.trials.draws_batches(x) if x.kind == "random" else not x.shape for x in leaves
+            self.trials.draws_batches(x) and not displacement.counts_anew
+            if x.kind == "random"
+            else not x.shape
+            for x in leaves
         )
 
     def _between_resumes(

@@ -11,7 +11,7 @@ from weightproof.check.program import Trajectory
 from weightproof.check.start import Override
 from weightproof.state.leaf import Leaf
 
-TRIALS = 2
+TRIALS = 4
 """How often a component must prove harmless before a sweep that has a cause stops trying it."""
 UNBEATABLE = 1e30
 
@@ -24,7 +24,7 @@ class Trials:
     def __init__(self, control: Control) -> None:
         self._control = control
         self._effects: dict[tuple[str, Trajectory], list[Difference] | None] = {}
-        self._confirmed: set[str] = set()
+        self._confirmed: dict[str, list[Difference]] = {}
         self._times_harmless: Counter[str] = Counter()
 
     def decisive(self, leaves: Iterable[Leaf], trajectory: Trajectory = ()) -> set[str]:
@@ -52,9 +52,9 @@ class Trials:
 
     def confirm(
         self, suspects: Suspects, trajectory: Trajectory, *, explained: bool, anew: bool
-    ) -> set[str]:
-        """The suspects that do harm. Unless `anew`, what earlier trials have shown is relied on."""
-        known = set() if anew else self._confirmed & suspects.keys()
+    ) -> dict[str, list[Difference]]:
+        """The suspects that do harm, with that harm. Unless `anew`, earlier trials count."""
+        known = {} if anew else {n: harm for n, harm in self._confirmed.items() if n in suspects}
         skips = (explained or known) and not anew
         new = [
             name
@@ -63,7 +63,7 @@ class Trials:
         ]
         found = self._harmful(new, suspects, trajectory)
         self._confirmed |= found
-        self._times_harmless.update(set(new) - found)
+        self._times_harmless.update(set(new) - found.keys())
         return known | found
 
     def effects(
@@ -83,17 +83,20 @@ class Trials:
             harm += control.products.differences(run, 0, 0, control.twin)
         return [difference for difference in harm if difference.leaf.path not in changed]
 
-    def _harmful(self, names: list[str], suspects: Suspects, trajectory: Trajectory) -> set[str]:
+    def _harmful(
+        self, names: list[str], suspects: Suspects, trajectory: Trajectory
+    ) -> dict[str, list[Difference]]:
         """All are tried together first: most are harmless, and two counters can cancel out."""
         overrides: dict[int, list[Override]] = defaultdict(list)
         for change in (change for name in names for change in suspects[name]):
             overrides[len(change.at.call.trajectory)].append(blame.override(change))
         if not names or (effects := self.effects(overrides, trajectory)) == []:
-            return set()
+            return {}
         if len(names) == 1:  # The restart did not raise. If this does, the value only does not fit.
-            return set(names) if effects else set()
+            return {names[0]: effects} if effects else {}
         halves = names[: len(names) // 2], names[len(names) // 2 :]
-        return {name for half in halves for name in self._harmful(half, suspects, trajectory)}
+        first, second = (self._harmful(half, suspects, trajectory) for half in halves)
+        return first | second
 
     def _of_generator(self, leaf: Leaf, trajectory: Trajectory) -> list[Difference] | None:
         """The effects of moving it on before every step."""

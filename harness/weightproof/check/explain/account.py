@@ -8,12 +8,14 @@ from weightproof.check.api.forms import Command
 from weightproof.check.explain import remedies, wording
 from weightproof.check.judge.blame import Cause
 from weightproof.check.judge.compare import CallPair, Difference
+from weightproof.check.judge.generators import Redrawn, waiting_batch
 from weightproof.check.judge.harm import RunVerdict, StateChange
 from weightproof.check.judge.restarts import FROM_SCRATCH, Displacement, WrongStart
 from weightproof.check.program import JobProgram, PlannedCall, timeline
 from weightproof.check.recording import UserError
 from weightproof.report.wording import printable
-from weightproof.results.records import Explanation, Permutation
+from weightproof.results.records import VERIFIED_DIFF, Explanation, Permutation
+from weightproof.state.leaf import same
 from weightproof.state.randomness import GLOBAL
 
 Line = tuple[str, str]
@@ -54,6 +56,9 @@ class Circumstances(NamedTuple):
     noisy: bool
     end: CallPair | None
     """The last call of the same run when it is trained to its end, if that is known."""
+    redrawn: Redrawn | None = None
+    diff: str = ""
+    """A change of the script with which a copy of it no longer shows this failure."""
 
 
 def explanation(program: JobProgram, violation: JobViolation, about: Circumstances) -> Explanation:
@@ -81,6 +86,7 @@ def explanation(program: JobProgram, violation: JobViolation, about: Circumstanc
         lines.append(
             ("needs", f"{needed}; otherwise this sequence passes" if program.focus else "")
         )
+    lines.append((VERIFIED_DIFF, about.diff))
     if any(call.undoes for call in calls):
         lines.append(("if only a rollback fails", wording.USE_FOLDER))
     words = timeline(program, calls)
@@ -125,26 +131,13 @@ def _control(program: JobProgram, about: Circumstances) -> str:
 def _of_cause(
     program: JobProgram, verdict: RunVerdict, cause: Cause, first: StateChange, about: Circumstances
 ) -> Iterator[Line]:
-    harmed, own, is_loaded = (
-        verdict.harmed,
-        {c.key for c in cause.changes},
-        first.at.call.kind == "load",
-    )
-    assert harmed
-    yield "lost" if is_loaded else "changed by saving", _loss(first, cause)
+    is_loaded = first.at.call.kind == "load"
+    batch = list(dict.fromkeys(change.leaf.access for change in waiting_batch(verdict)))
+    said = _redrawn(cause, about.redrawn, batch) if about.redrawn else _loss(first, cause)
+    yield "lost" if is_loaded else "changed by saving", said
     others = [change for change in cause.changes if change is not first]
     yield "and with it", wording.listing((change.key for change in others), 3)
-    for pair in (harmed, about.end) if not program.disturb else ():
-        differences = verdict.harm if pair is harmed or not pair else _firm(pair)
-        if pair and (effects := wording.overview([d for d in differences if d.key not in own])):
-            touched = {difference.component for difference in pair.state} | {cause.component}
-            models = [name for name, owner in pair.expected.owners.items() if owner.kind == "model"]
-            matching = wording.listing(name for name in models if name not in touched)
-            when = "" if verdict.only_products_differ else _later(first, pair)
-            yield "effect", when + effects + (matching and f"; the weights of {matching} match")
-            break
-    else:
-        yield "effect", "nothing else differs yet, but may in a longer run"
+    yield "effect", _effect(verdict, cause, first, None if program.disturb else about.end)
     if cause.evidence == "tried":
         yield (
             "confirmed",
@@ -154,10 +147,41 @@ def _of_cause(
         yield "unconfirmed", "this is the likeliest cause among the state that could be read"
     if not is_loaded:
         yield "to mend", remedies.DISTURBING_SAVE.format(cause.component)
+    elif about.redrawn:
+        yield "to mend", remedies.of_redrawn(about.redrawn, batch)
     else:
         yield "to mend", remedies.of_loss([first, *others], about.lines)
     if first.leaf.variable == GLOBAL and not about.is_command:
         yield "to go without", "if this loss is acceptable, give the job reseed=True"
+
+
+def _effect(verdict: RunVerdict, cause: Cause, first: StateChange, end: CallPair | None) -> str:
+    """A cause that was tried by itself has its own effects, whatever else the restart has lost."""
+    if cause.effects:
+        return wording.overview(cause.effects)
+    own = {change.key for change in cause.changes}
+    for pair in filter(None, (verdict.harmed, end)):
+        differences = verdict.harm if pair is verdict.harmed else _firm(pair)
+        if effects := wording.overview([d for d in differences if d.key not in own]):
+            touched = {difference.component for difference in pair.state} | {cause.component}
+            models = [name for name, owner in pair.expected.owners.items() if owner.kind == "model"]
+            matching = wording.listing(name for name in models if name not in touched)
+            when = "" if verdict.only_products_differ else _later(first, pair)
+            return when + effects + (matching and f"; the weights of {matching} match")
+    return "nothing else differs yet, but may in a longer run"
+
+
+def _redrawn(cause: Cause, redrawn: Redrawn, batch: Sequence[str]) -> str:
+    restored, drawn = (f" ({line})" if line else "" for line in redrawn[:2])
+    if batch and redrawn.was_drawn_before_the_save:
+        return (
+            f"the batch in {' and '.join(batch)} had been drawn before the save. The restart "
+            f"restores {cause.component}{restored}, and then draws another{drawn}"
+        )
+    return (
+        f"the restart restores {cause.component}{restored}, but then seeds it or draws from it "
+        f"where an uninterrupted run does not{drawn}, as when the data is shuffled anew"
+    )
 
 
 def _firm(pair: CallPair) -> list[Difference]:
@@ -176,7 +200,9 @@ def _loss(first: StateChange, cause: Cause) -> str:
     if got and got.excerpt:
         copies = (one for one in (first.at.got.state or {}).values() if one.value == got.value)
         models = (
-            one for one in copies if one.kind == "weight" and one.component != cause.component
+            one
+            for one in copies
+            if one.kind == "weight" and same(one, (reading.state or {}).get(one.key))
         )
         if origin := next(models, None):
             return f"{subject} starts again from the loaded weights of {origin.component}"

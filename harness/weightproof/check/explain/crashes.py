@@ -10,6 +10,7 @@ from weightproof.check.program import Interruption
 from weightproof.check.recording import SaveCalls
 from weightproof.results.records import (
     AFTERMATHS,
+    VERIFIED_DIFF,
     Explanation,
     SaveOperation,
     SaveTimeline,
@@ -54,7 +55,7 @@ class CrashViolation(NamedTuple):
 
 
 def explanation(
-    violation: CrashViolation, results: Mapping[Interruption, AfterAKill]
+    violation: CrashViolation, results: Mapping[Interruption, AfterAKill], diff: str
 ) -> Explanation:
     save, interruption, outcome, _ = violation
     aftermath, detail = outcome.aftermath, _detail(outcome)
@@ -66,6 +67,7 @@ def explanation(
         ("also after", ", ".join(others)),
         ("because", _MOVED if violation.moves_copy else ""),
         ("to mend", REMEDIES[aftermath]),
+        (VERIFIED_DIFF, diff),
         ("traceback", outcome.error.traceback if outcome.error else ""),
     ]
     return Explanation(

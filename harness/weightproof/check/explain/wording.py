@@ -35,9 +35,9 @@ NOTHING_LOADED = (
     "Make it save while it trains. If it does, say which files are checkpoints, with --checkpoint."
 )
 NO_STEP_SEEN = (
-    "No training step was seen. Steps are seen in torch, in Keras's fit, and in jitted JAX that "
-    "applies Optax's updates, in a Python 3.10 or later that has NumPy and is started without -I, "
-    "-E or -S. For anything else, write a weightproof.Job or Loop. The command's output ended with:"
+    "No training step was seen. Steps are seen wherever torch, Keras, TensorFlow or JAX takes a "
+    "gradient, in a Python 3.10 or later that has NumPy and is started without -I, -E or -S. For "
+    "anything else, write a weightproof.Job or Loop. The command's output ended with:"
 )
 USE_TOLERANCE = (
     "What was loaded was still compared exactly with what was saved. To judge the later steps too, "
@@ -122,7 +122,11 @@ def wrong_start(wrong: WrongStart) -> str:
 
 
 def displaced(displacement: Displacement) -> str:
-    skipped, step = displacement
+    skipped, step, counts_anew = displacement
+    if counts_anew and not step:
+        return (
+            f"repeats {steps(-skipped)}: the restart counts from zero, and trains a whole run again"
+        )
     shift = "skips a batch" if skipped == 1 else f"skips {skipped} batches"
     shift = f"repeats {steps(-skipped)}" if skipped < 0 else shift
     where = f"step {step} gets the batch of step {step + skipped}"

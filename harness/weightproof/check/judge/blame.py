@@ -4,14 +4,14 @@ A correct resume changes plenty: stale gradients, a start step, an iterator. So 
 blamed merely for differing. It is tried: an experiment changes it in an uninterrupted run.
 """
 
-from collections.abc import Container, Sequence
+from collections.abc import Container, Mapping, Sequence
 from typing import Literal, NamedTuple
 
-from weightproof.check.judge.compare import by_component
+from weightproof.check.judge.compare import Difference, by_component
 from weightproof.check.judge.habits import Habits
 from weightproof.check.judge.harm import RunVerdict, StateChange
 from weightproof.check.start import Override
-from weightproof.state.leaf import same
+from weightproof.state.leaf import Leaf, same
 
 UNEXPLAINED = "later steps"
 POSITION = "position in the data"
@@ -21,6 +21,8 @@ class Cause(NamedTuple):
     component: str
     changes: Sequence[StateChange]
     evidence: Literal["lasts", "tried", "suspected", "none"]
+    effects: Sequence[Difference] = ()
+    """What else came out differently in the uninterrupted run in which it was tried."""
 
     @property
     def is_certain(self) -> bool:
@@ -66,7 +68,7 @@ def suspects(
             return True
         if not leaf.shape:
             return got is not None and not got.shape
-        return not (displaced or _is_made_anew(change, habits))
+        return not (_is_made_anew(change, habits) or (displaced and not _is_a_copy(leaf, habits)))
 
     return by_component(filter(can_try, verdict.changes.values())) if verdict.has_spread else {}
 
@@ -82,11 +84,11 @@ def causes(
     verdict: RunVerdict,
     habits: Habits,
     tried: dict[str, list[StateChange]],
-    confirmed: Container[str],
+    confirmed: Mapping[str, Sequence[Difference]],
 ) -> list[Cause]:
     """At least one. Of the suspects that were `tried`, those that are `confirmed` did harm."""
     found = evident(verdict, habits)
-    found += [Cause(name, changes, "tried") for name, changes in tried.items() if name in confirmed]
+    found += [Cause(name, tried[name], "tried", effects) for name, effects in confirmed.items()]
     if found:
         return found
     if verdict.only_products_differ:
@@ -118,6 +120,10 @@ def causes(
     for component, group in by_component(sorted(plausible, key=_unlikeliness)).items():
         return [Cause(component, group, "suspected")]
     return [Cause(UNEXPLAINED, (), "none")]
+
+
+def _is_a_copy(leaf: Leaf, habits: Habits) -> bool:
+    return habits.is_like_a_weight(leaf) and not habits.moves_always(leaf.key)
 
 
 def _is_made_anew(change: StateChange, habits: Habits) -> bool:

@@ -35,11 +35,13 @@ class RunVerdict:
     @property
     def has_spread(self) -> bool:
         """Whether anything went wrong besides what the save or the load itself changed."""
-        return bool({difference.key for difference in self.harm} - self.lasting.keys())
+        return bool({difference.key for difference in self.harm} - self.changes.keys())
 
     @property
     def only_products_differ(self) -> bool:
-        return all(difference.leaf.kind == "product" for difference in self.harm)
+        return all(d.leaf.kind == "product" or d.key in self.changes for d in self.harm) and any(
+            d.leaf.kind == "product" for d in self.harm
+        )
 
     def restored(self, component: str, calls: Sequence[PlannedCall]) -> bool:
         """Whether the component is known to have come through every save and load unchanged."""
@@ -86,11 +88,12 @@ def judge(
         too_early = call.kind == "action" and {d.key for d in counted} <= verdict.lasting.keys()
         if pair.outputs or (counted and not too_early):
             verdict.harm, verdict.harmed = [*pair.outputs, *counted], pair
-            return verdict
+            break
     # A best score that is lost does no harm while the run is still improving, but will later.
     scores = [c for c in verdict.changes.values() if c.key in decisive and c.leaf.kind != "random"]
-    if products or scores:
-        verdict.harm, verdict.harmed = [*(products or scores)], branch[-1]
+    if not verdict.harmed and (products or scores):
+        verdict.harm, verdict.harmed = list(products), branch[-1]
+    verdict.harm += scores
     return verdict
 
 

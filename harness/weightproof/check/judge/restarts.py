@@ -13,7 +13,7 @@ from pathlib import PurePosixPath
 from typing import NamedTuple, TypeVar
 
 from weightproof.check.judge.habits import Habits
-from weightproof.check.recording import File, Reading, Recording, family
+from weightproof.check.recording import File, Reading, Recording, Stack, family
 from weightproof.state.leaf import State, differing, same
 
 T = TypeVar("T")
@@ -40,6 +40,8 @@ class Displacement(NamedTuple):
     """The number of batches, which is negative if it repeats some."""
     step: int = 0
     """The first step that gets another's batch, or 0 if the run only ends elsewhere."""
+    counts_anew: bool = False
+    """It takes as many steps as a whole run does."""
 
 
 @dataclass
@@ -109,18 +111,20 @@ class Restarts:
 
     def displacement(self, cut: int) -> Displacement | None:
         restart, twin, start = self.recordings[cut], self.twin.readings, self.aligned(cut)
+        have_ended = restart.has_ended and self.twin.has_ended
+        counts_anew = bool(start and have_ended and restart.steps == self.twin.steps)
         places = [_place(reading) for reading in twin]
         for step, reading in enumerate(restart.readings[1:], start + 1):
             if (place := _place(reading)) == places[min(step, len(twin) - 1)] or not place:
                 continue
             others = [n for n in range(1, len(twin)) if places[n] == place]
             if others and step < len(twin):
-                return Displacement(min(others, key=lambda n: abs(n - step)) - step, step)
+                return Displacement(
+                    min(others, key=lambda n: abs(n - step)) - step, step, counts_anew
+                )
             break
         missing = len(twin) - start - len(restart.readings)
-        return (
-            Displacement(missing) if missing and restart.has_ended and self.twin.has_ended else None
-        )
+        return Displacement(missing, 0, counts_anew) if missing and have_ended else None
 
     @cached_property
     def saves(self) -> list[int]:
@@ -137,7 +141,7 @@ class Restarts:
         return all(self.position(cut) is None for cut in during)
 
     @cached_property
-    def read(self) -> dict[str, str]:
+    def read(self) -> dict[str, Stack]:
         """The families of the files that restarts read to go on, each with the line that does."""
         recordings = (self.recordings[cut] for cut in self._advanced)
         return {family(name): line for one in recordings for name, line in one.read.items()}

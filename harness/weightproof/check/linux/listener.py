@@ -39,7 +39,7 @@ class Listener:
     """A thread that answers each held call, and first shows those in one folder to a handler."""
 
     def __init__(self, home: Path, writable: Sequence[str]) -> None:
-        """If any folder is `writable`, the mode, owner and times of other files stay as they are."""
+        """If there are `writable` folders, no other file's mode, owner or times can change."""
         self.address = str(home / "listener")
         self._writable = tuple(os.path.join(folder, "") for folder in writable)
         self._refused: list[str] = []

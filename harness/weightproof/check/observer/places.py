@@ -9,6 +9,8 @@ from weightproof.state import support
 
 has_stepped = False
 """What is read before the first step is read in order to go on."""
+on_read: list[Callable[[], object]] = []
+on_write: list[Callable[[], object]] = []
 
 
 def follow_files(folder: str, report: Callable[..., None]) -> None:
@@ -25,8 +27,11 @@ def follow_files(folder: str, report: Callable[..., None]) -> None:
             return
         if isinstance(path, int) or (what == "read" and has_stepped):
             return
-        name = os.path.relpath(os.fsdecode(path), folder)
-        if (what, name) not in reported and not name.startswith(os.pardir + os.sep):
+        if (name := os.path.relpath(os.fsdecode(path), folder)).startswith(os.pardir + os.sep):
+            return
+        for hear in on_read if what == "read" else on_write:
+            hear()
+        if (what, name) not in reported:
             reported.add((what, name))
             source = os.path.relpath(os.fsdecode(arguments[0]), folder)
             report(what, name, source if what == "renamed" else "", here())
@@ -34,7 +39,7 @@ def follow_files(folder: str, report: Callable[..., None]) -> None:
     sys.addaudithook(audit)
 
 
-def here() -> str:
-    """The innermost line outside Python and the supported libraries, such as `train.py:41`."""
-    frame = next((frame for frame in support.frames() if not support.is_known(frame)), None)
-    return f"{os.path.basename(frame.f_code.co_filename)}:{frame.f_lineno}" if frame else ""
+def here() -> list[tuple[str, int]]:
+    """The running lines outside Python and the supported libraries, innermost first."""
+    frames = (frame for frame in support.frames() if not support.is_known(frame))
+    return [(os.path.abspath(frame.f_code.co_filename), frame.f_lineno) for frame in frames]

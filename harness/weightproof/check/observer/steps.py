@@ -5,13 +5,15 @@ import json
 import os
 import socket
 import sys
+import threading
 from collections.abc import Callable, Container, Mapping
-from functools import cache
+from functools import cache, partial
 from multiprocessing.util import Finalize
 from typing import Any
 
 from weightproof.check.observer import places, startup
 from weightproof.check.observer.reader import StateReader
+from weightproof.check.observer.tracing import trace_generators
 from weightproof.check.recording import Reading
 from weightproof.check.start import UserCall
 from weightproof.state import support, variables
@@ -51,7 +53,13 @@ class Steps:
         self._called: Mapping[str, Any] = {}
         self._arguments: set[str] = set()
         self._trained: Container[str] = ()
+        self._at_save: dict[str, list[str]] = {}
         self.is_open = False
+        places.on_write.append(self._note_save)
+        if plan["traces_generators"]:
+            places.on_read.append(
+                cache(partial(trace_generators, self._generators, startup.report))
+            )
 
     def begin(self, run: Any) -> None:
         """A loop says itself that a step begins, and what its state is."""
@@ -107,6 +115,14 @@ class Steps:
                     path += "'"
                 output[path] = leaf._replace(path=path)
 
+    def _generators(self) -> dict[str, str]:
+        return self._reader.discovery.of_generators()
+
+    def _note_save(self) -> None:
+        if threading.current_thread() is threading.main_thread() and self._is_active():
+            for path, value in self._generators().items():
+                self._at_save.setdefault(path, []).append(value)
+
     def _is_active(self) -> bool:
         """The workers of a data loader inherit the hooks, but are no part of the training."""
         return not self._finished and (self._line is None or self._process == os.getpid())
@@ -140,6 +156,7 @@ class Steps:
         return walk
 
     def _send(self, reading: Reading, *, last: bool) -> None:
+        reading.at_save, self._at_save = self._at_save, {}
         reading.output, state = self._output, reading.state or {}
         for key, leaf in state.items() if self._trained else ():
             if leaf.variable in self._trained and (leaf.role, leaf.kind) == ("held", "array"):

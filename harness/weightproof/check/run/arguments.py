@@ -27,16 +27,22 @@ def name_of(command: Command) -> str:
     return Path([*scripts, *modules[::-1], *words][0]).name
 
 
+def script_of(command: Command) -> Path | None:
+    return next((Path(word) for word in map(str, command.command) if _is_script(word)), None)
+
+
 def runs_in_place(command: Command) -> bool:
     """Whether it names the scratch folder, and so can run in the current one."""
     return any("{dir}" in str(word) for word in (*command.command, *command.resume))
 
 
-def to_run(command: Command, folder: Path, *, resumes: bool) -> list[str]:
+def to_run(command: Command, folder: Path, script: Path | None, *, resumes: bool) -> list[str]:
+    """`script` is run in the place of the command's own."""
     words = list(map(str, (*command.command, *(command.resume if resumes else ()))))
     newest = folders.newest(folder, command.checkpoint) if resumes and command.checkpoint else None
     if newest is None and any("{checkpoint}" in word for word in words):
         words = list(map(str, command.command))  # Whoever restarts it has no checkpoint to give.
+    words = [str(script) if script and Path(w) == script_of(command) else w for w in words]
     if not runs_in_place(command):  # The program and its script are found from the user's folder.
         own = {0} if os.sep in words[0] else set()
         own |= {n for n, word in enumerate(words) if _is_script(word) and os.path.isfile(word)}

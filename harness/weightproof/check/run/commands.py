@@ -14,7 +14,15 @@ from weightproof.check.api.forms import MAX_STEPS, Command
 from weightproof.check.explain import wording
 from weightproof.check.linux.listener import Listener, why_unavailable
 from weightproof.check.observer import startup
-from weightproof.check.recording import END, Reading, Recording, UserError, family
+from weightproof.check.recording import (
+    END,
+    Reading,
+    Recording,
+    SourceLine,
+    Stack,
+    UserError,
+    family,
+)
 from weightproof.check.run import arguments, contents, faults, folders, launcher
 from weightproof.check.run.experiments import Experiments
 from weightproof.check.run.launcher import Launcher
@@ -32,6 +40,10 @@ No clock has a say in this, so a slow machine sees as much of a run as a fast on
 """
 PAUSE_IN_A_RUN = 600.0
 """Seconds between two steps of the first run after which it counts as hung."""
+
+
+def _stack(lines: list[tuple[str, int]]) -> Stack:
+    return [SourceLine(*line) for line in lines]
 
 
 def _read_input() -> bytes:
@@ -127,7 +139,7 @@ class CommandExperiments(Experiments):
         """The recording, and the paths to which a write was refused."""
         resumes, home = start.calls[0].kind == "load", self.scratch / f"{next(self._numbers)}"
         self._prepare(start)
-        words = arguments.to_run(self._command, self.folder, resumes=resumes)
+        words = arguments.to_run(self._command, self.folder, start.script, resumes=resumes)
         python, in_python = arguments.in_python(words, self._variables["PATH"]) or ("", [])
         in_python = [] if self.forbids_forks or (start.fresh and self._is_command) else in_python
         parent = self._launcher(start.hash_seed, python if in_python else "")
@@ -209,7 +221,8 @@ class CommandExperiments(Experiments):
             files = [reading.files[name] for name in reading.written if name in reading.files]
             if step and (reading.named or any(f.holds or f.size > contents.CHUNK for f in files)):
                 saved.append(step)
-            self.on_status(f"step {step + 1}")
+            if start.twin is None:
+                self.on_status(f"step {step + 1} of the uninterrupted run")
             is_long = step > LONG_STEPS or saves.bytes_written > LONG_BYTES
             enough = is_long and len(saved) >= FEW_SAVES and step > saved[FEW_SAVES - 1]
             if len(readings) == len(start.calls) or step == MAX_STEPS or (is_open_ended and enough):
@@ -245,6 +258,7 @@ class CommandExperiments(Experiments):
             "entropy": 1000 * (2 * start.seed + start.entropy),
             "ignore": description.ignore,
             "familiar": sorted(start.twin.naming) if start.twin else [],
+            "traces_generators": start.traces_generators,
             "observed": self._is_command,
             "folder": str(self.folder),
             "writable": self._scratch.writable,
@@ -264,12 +278,13 @@ class CommandExperiments(Experiments):
                     self._imports = list(dict.fromkeys([*self._imports[0], *modules])), changed
                 case ["error", *error]:
                     raised.append(UserError("the command" if self._is_command else "train", *error))
-                case ["read", name, _, place]:
-                    recording.read.setdefault(name, place)
-                case [_, name, source, place]:  # A file is written where its draft was.
-                    recording.wrote.setdefault(
-                        family(name), recording.wrote.get(family(source), place)
-                    )
+                case ["generator", path, value, lines]:
+                    recording.generators.append((path, value, _stack(lines)))
+                case ["read", name, _, lines]:
+                    recording.read.setdefault(name, _stack(lines))
+                case [_, name, source, lines]:  # A file is written where its draft was.
+                    draft = recording.wrote.get(family(source))
+                    recording.wrote.setdefault(family(name), draft or _stack(lines))
         if status:
             died = UserError(self._subject, "ProcessDied", f"exit status {status}", self._output)
             recording.error = raised[0] if raised else died

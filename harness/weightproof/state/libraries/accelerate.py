@@ -17,12 +17,10 @@ def _read(walk: Walk, value: Any, place: Place) -> bool:
 def _remedy(lost: Lost) -> str | None:
     if lost.owner is None or lost.owner.kind not in ("average", "scheduler", "object"):
         return None
-    return (
-        f"if the checkpoint is written by save_state, call register_for_checkpointing("
-        f"{lost.owner.access}) before load_state. Otherwise "
-    ) + lost.lines(
-        f"{lost.owner.access}.state_dict()", f"{lost.owner.access}.load_state_dict(saved)"
-    )
+    name = lost.owner.access
+    otherwise = lost.lines(f"{name}.state_dict()", f"{name}.load_state_dict(saved)")
+    registering = f"call accelerator.register_for_checkpointing({name}) before load_state"
+    return f"if save_state writes the checkpoint, {registering}. Otherwise {otherwise}"
 
 
 SUPPORT = Support(_read, remedy=_remedy)

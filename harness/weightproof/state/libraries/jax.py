@@ -1,4 +1,4 @@
-"""JAX. A step is a call of an outermost jitted function that makes an optimizer's update."""
+"""JAX. A step is a call of an outermost jitted function that takes a gradient."""
 
 import inspect
 import sys
@@ -16,12 +16,6 @@ from weightproof.state.support import Announcer, Arrays, Support, is_a, is_known
 _running: list["_Jitted"] = []
 
 
-def note_update() -> None:
-    """The function that is being traced updates weights."""
-    if _running:
-        _running[0].is_step = True
-
-
 def observed(jit: Callable[..., Any], steps: Announcer) -> Callable[..., Any]:
     @wraps(jit)
     def observing(*arguments: Any, **options: Any) -> Any:
@@ -37,6 +31,33 @@ def observed(jit: Callable[..., Any], steps: Announcer) -> Callable[..., Any]:
 
 def _observe(jax: Any, steps: Announcer) -> None:
     jax.jit, jax.pmap = observed(jax.jit, steps), observed(jax.pmap, steps)
+    for name in ("grad", "value_and_grad", "vjp"):
+        setattr(jax, name, _differentiating(getattr(jax, name), steps, at_once=name == "vjp"))
+
+
+def _differentiating(
+    differentiate: Callable[..., Any], steps: Announcer, *, at_once: bool
+) -> Callable[..., Any]:
+    """Outside any jitted function, each call of what it returns is a step by itself."""
+
+    def noting(function: Callable[..., Any]) -> Callable[..., Any]:
+        @wraps(function)
+        def noted(*arguments: Any, **keywords: Any) -> Any:
+            if _running:
+                _running[0].is_step = True
+            elif not (at_once or steps.is_open or _is_traced(sys.modules["jax"], arguments)):
+                steps.may_begin()
+                steps.has_begun()
+                steps.is_open = False
+            return function(*arguments, **keywords)
+
+        return noted
+
+    @wraps(differentiate)
+    def observing(*arguments: Any, **keywords: Any) -> Any:
+        return noting(differentiate(*arguments, **keywords))
+
+    return noting(differentiate) if at_once else observing
 
 
 class _Jitted:
@@ -55,7 +76,8 @@ class _Jitted:
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
         jax = sys.modules["jax"]
-        if _running or self.is_step is False or _is_traced(jax, (arguments, keywords)):
+        is_inside = _running or self._steps.is_open  # such as inside a step of Keras's fit
+        if is_inside or self.is_step is False or _is_traced(jax, (arguments, keywords)):
             return self._compiled(*arguments, **keywords)
         named = _named(self, arguments, keywords)
         shapes = {name: _shape(jax, value) for name, value in named.items()}

@@ -217,7 +217,7 @@ def remedy(lost: Lost) -> str | None:
         return "no Keras file holds a layer's seed generator: save model.variables, and assign them"
     if owner.kind == "callback":
         return (
-            f"no Keras file holds {leaf.access}: write it beside the checkpoint in on_epoch_end, "
+            f"no Keras file holds {leaf.path}: write it beside the checkpoint in on_epoch_end, "
             "and read it at the end of on_train_begin"
         )
     if owner.kind == "optimizer":

@@ -38,7 +38,7 @@ def _trainer(frame: FrameType) -> tuple[dict[str, Any], dict[str, Any]] | None:
 def _remedy(lost: Lost) -> str | None:
     leaf = lost.leaves[0]
     if lost.owner and lost.owner.kind == "callback":
-        return f"give the callback a state_dict that returns {leaf.access}, and a load_state_dict"
+        return f"give the callback a state_dict whose dict has {leaf.path}, and a load_state_dict"
     if leaf.variable == randomness.GLOBAL:
         return (
             f"in the LightningModule, add the state of {leaf.component} to the checkpoint in "

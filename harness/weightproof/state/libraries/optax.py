@@ -1,11 +1,9 @@
-"""Optax, whose updates show that a jitted function is a step."""
+"""Optax's states."""
 
-from functools import wraps
 from typing import Any
 
 from weightproof.state import arrays
-from weightproof.state.libraries import jax
-from weightproof.state.support import Announcer, Support
+from weightproof.state.support import Support
 from weightproof.state.walk import Place, Walk
 
 
@@ -20,15 +18,4 @@ def _read(walk: Walk, value: Any, place: Place) -> bool:
     return True
 
 
-def _observe(optax: Any, steps: Announcer) -> None:
-    apply = optax.apply_updates
-
-    @wraps(apply)
-    def apply_updates(*arguments: Any, **keywords: Any) -> Any:
-        jax.note_update()
-        return apply(*arguments, **keywords)
-
-    optax.apply_updates = apply_updates
-
-
-SUPPORT = Support(_read, observe=_observe)
+SUPPORT = Support(_read)

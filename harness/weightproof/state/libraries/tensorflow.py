@@ -1,6 +1,8 @@
-"""TensorFlow's own modules, checkpoints, averages and generators."""
+"""TensorFlow's own modules, checkpoints, averages, generators and tapes."""
 
 import sys
+import weakref
+from functools import wraps
 from typing import Any
 
 import numpy as np
@@ -9,7 +11,7 @@ from numpy.typing import NDArray
 from weightproof.state import plain, randomness
 from weightproof.state.arrays import other_values
 from weightproof.state.libraries import keras
-from weightproof.state.support import Arrays, Lost, Support, is_a
+from weightproof.state.support import Announcer, Arrays, Lost, Support, is_a, is_known
 from weightproof.state.walk import Place, Turn, Walk
 
 _GLOBALS = "tensorflow.python.ops.stateful_random_ops"
@@ -56,6 +58,65 @@ def _disturbed(value: Any) -> Any:
     return sys.modules["tensorflow"].constant(other, value.dtype)
 
 
+def _observe(tf: Any, steps: Announcer) -> None:
+    """A step is an outermost tape, or a call of an outermost `tf.function` that has one."""
+    tape, compiled = tf.GradientTape, type(tf.function(lambda: None))
+    enter, gradient, call = tape.__enter__, tape.gradient, compiled.__call__
+    running: list[Any] = []
+    is_step = weakref.WeakKeyDictionary[Any, bool]()
+    waiting: list[weakref.ref[Any]] = []
+
+    def finish(**outputs: Any) -> None:
+        steps.has_begun()
+        steps.output(**outputs)
+        steps.is_open = False
+
+    @wraps(enter)
+    def enter_tape(self: Any) -> Any:
+        outer = waiting and waiting[0]()
+        if tf.executing_eagerly() and not (
+            running or steps.is_open or (outer and outer._recording)
+        ):
+            waiting[:] = [weakref.ref(self)]
+            steps.may_begin()
+        return enter(self)
+
+    @wraps(gradient)
+    def take_gradient(self: Any, target: Any, *arguments: Any, **keywords: Any) -> Any:
+        if running:
+            is_step[running[0]] = True
+        elif waiting and waiting[0]() is self:
+            waiting.clear()
+            finish(loss=target)
+        return gradient(self, target, *arguments, **keywords)
+
+    @wraps(call)
+    def call_function(self: Any, *arguments: Any, **keywords: Any) -> Any:
+        is_inside = running or steps.is_open or not tf.executing_eagerly()
+        if (
+            is_inside
+            or is_step.get(self) is False
+            or is_known(sys._getframe(1))
+            or (waiting and waiting[0]())
+        ):
+            return call(self, *arguments, **keywords)
+        steps.may_begin()
+        running.append(self)
+        try:
+            result = call(self, *arguments, **keywords)
+        finally:
+            running.pop()
+        if is_step.setdefault(self, False):
+            finish(
+                batch=[one for one in tf.nest.flatten(arguments) if _is_tensor(one)], result=result
+            )
+        else:
+            steps.never_began()
+        return result
+
+    tape.__enter__, tape.gradient, compiled.__call__ = enter_tape, take_gradient, call_function
+
+
 def _generators() -> dict[str, Any]:
     return {"tensorflow": getattr(sys.modules.get(_GLOBALS), "global_generator", None)}
 
@@ -74,5 +135,5 @@ def _remedy(lost: Lost) -> str | None:
 
 
 SUPPORT = Support(
-    _read, Arrays(_is_tensor, _on_host, _disturbed), _generators, _seed, remedy=_remedy
+    _read, Arrays(_is_tensor, _on_host, _disturbed), _generators, _seed, _observe, remedy=_remedy
 )

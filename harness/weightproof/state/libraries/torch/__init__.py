@@ -48,8 +48,10 @@ def _remedy(lost: Lost) -> str | None:
         get, put = _GLOBAL_STATES[owner.type]
         if leaf.rank is None:
             return lost.lines(get, put.format("saved"))
-        gather = f"every rank's {get}, from dist.all_gather_object,"
-        return lost.lines(gather, put.format("saved[rank]"))
+        return (
+            f"gather every rank's {get} with dist.all_gather_object, put the list into the "
+            f"checkpoint, and load it with {put.format('saved[rank]')}"
+        )
     if leaf.kind == "trainable":
         return (
             "no state_dict holds requires_grad, so freeze or thaw the layers again after the load"

@@ -3,17 +3,23 @@
 import os
 import sys
 import weakref
-from functools import wraps
+from collections.abc import Callable
+from functools import partial, wraps
+from types import FunctionType
 from typing import Any
 
 from weightproof.state import variables
 from weightproof.state.support import Announcer, frames
+
+_IDLE_CALLS = 64
+"""A compiled function that changes no weight in so many calls in a row is no step."""
 
 
 def observe(torch: Any, steps: Announcer) -> None:
     hooks = _Hooks(torch, steps)
     call, backward = torch.nn.Module._call_impl, torch.autograd.backward
     scaler = getattr(torch.amp, "GradScaler", torch.cuda.amp.GradScaler)  # It moved in torch 2.3.
+    compile_, make_optimizer = torch.compile, torch.optim.Optimizer.__init__
     update_scale, save = scaler.update, torch.save
 
     # The call itself is wrapped, since torch's global hooks are given no keyword arguments.
@@ -57,7 +63,20 @@ def observe(torch: Any, steps: Announcer) -> None:
             sys.audit("open", os.fspath(f), "wb", os.O_WRONLY)
         return save(obj, f, *arguments, **keywords)
 
-    torch.save = save_file
+    @wraps(compile_)
+    def compile_function(function: Any = None, **options: Any) -> Any:
+        if function is None:
+            return partial(compile_function, **options)
+        compiled = compile_(function, **options)
+        return hooks.around(compiled) if isinstance(compiled, FunctionType) else compiled
+
+    @wraps(make_optimizer)
+    def note_optimizer(optimizer: Any, *arguments: Any, **keywords: Any) -> None:
+        make_optimizer(optimizer, *arguments, **keywords)
+        hooks.optimizers.add(optimizer)
+
+    torch.save, torch.compile = save_file, compile_function
+    torch.optim.Optimizer.__init__ = note_optimizer
     torch.nn.Module._call_impl = call_module
     torch.autograd.backward = run_backward
     scaler.update = end_scaled_step
@@ -82,6 +101,7 @@ class _Hooks:
         self._trained: tuple[Any, dict[int, int]] | None = None
         self._graph: weakref.ref[_Token] | None = None
         self._updated: set[int] = set()
+        self.optimizers = weakref.WeakSet[Any]()
 
     def forward(self, module: Any) -> bool:
         """Whether this call of a module is part of training."""
@@ -98,6 +118,38 @@ class _Hooks:
             self._callers, outer = callers, variables.running_model()
             self._steps.may_begin({"model": module if outer is None else outer})
         return True
+
+    def around(self, compiled: Callable[..., Any]) -> Callable[..., Any]:
+        """No hook runs inside compiled code. A call of it is a step if it has changed weights."""
+        steps, idle_calls = self._steps, 0
+
+        def versions() -> list[int]:
+            groups = (group for optimizer in self.optimizers for group in optimizer.param_groups)
+            return [parameter._version for group in groups for parameter in group["params"]]
+
+        @wraps(compiled)
+        def call(*arguments: Any, **keywords: Any) -> Any:
+            nonlocal idle_calls
+            if self._torch.compiler.is_compiling():
+                return compiled(*arguments, **keywords)
+            if self.is_inside or steps.is_open or self._is_under_way() or idle_calls > _IDLE_CALLS:
+                return compiled(*arguments, **keywords)
+            before, self.is_inside = versions(), True
+            steps.may_begin()
+            steps.output(batch=[one for one in arguments if isinstance(one, self._torch.Tensor)])
+            try:
+                result = compiled(*arguments, **keywords)
+            finally:
+                self.is_inside = False
+            idle_calls = idle_calls + 1 if versions() == before else 0
+            if idle_calls:
+                steps.never_began()
+            else:
+                steps.has_begun()
+                steps.is_open = False
+            return result
+
+        return call
 
     def follow(self, result: Any) -> None:
         if self._model is not None and self._graph is None:
@@ -117,7 +169,7 @@ class _Hooks:
 
     def before_update(self, optimizer: Any, arguments: Any, keywords: Any) -> None:
         """Gradients can be had without a backward pass, and then the update begins the step."""
-        if self._torch.compiler.is_compiling():
+        if self._torch.compiler.is_compiling() or self.is_inside:
             return
         has_closure = any(map(callable, (*arguments[1:], *keywords.values())))
         is_another_of_the_step = self._updated and id(optimizer) not in self._updated
