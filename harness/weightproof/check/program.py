@@ -73,6 +73,9 @@ class JobProgram(Record):
     """Instead of any operations: interrupt a save, and restart."""
     disturb: str = Field(default="", exclude_if=not_)
     """Instead of any operations: change this idle state before a save, and restart."""
+    question: Literal["", "run", "evaluate", "resume-with"] = Field(default="", exclude_if=not_)
+    number: int = Field(default=0, ge=0, exclude_if=not_)
+    """Instead of any operations: judge the one run, an evaluation, or the changed restart."""
     resume: tuple[str, ...] = Field(default=(), exclude_if=not_)
     checkpoint: str = Field(default="", exclude_if=not_)
     """With `resume`, what a command was checked with."""

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from weightproof.state.leaf import Leaf, Owner, State
+from weightproof.state.support import FactKind
 
 END = Leaf("output.loop_ended", "output", "end", "declared", "True")
 """The output that follows the last step of code that owns its loop."""
@@ -22,6 +23,20 @@ class SourceLine(NamedTuple):
 
 Stack = Sequence[SourceLine]
 """The running lines of the user's code, innermost first."""
+
+
+class Fact(NamedTuple):
+    """Something that has happened, and that no reading shows."""
+
+    kind: FactKind
+    paths: Sequence[str]
+    value: str = ""
+    lines: Stack = ()
+
+    @property
+    def line(self) -> str:
+        """For the end of a sentence."""
+        return f" ({self.lines[0]})" if self.lines else ""
 
 
 def family(name: str) -> str:
@@ -65,6 +80,9 @@ class Reading:
     """The library whose trainer runs the step, if any."""
     at_save: dict[str, list[str]] = field(default_factory=dict)
     """The states that each generator was in as Python wrote a file during the call."""
+    facts: list[Fact] = field(default_factory=list)
+    rows: list[str] = field(default_factory=list)
+    """If they are noted, a digest of each row of the step's batch."""
     written: list[str] = field(default_factory=list)
     """The files that have changed during the call."""
     named: bool = False
@@ -91,7 +109,9 @@ class Reading:
 
         state = None if data["state"] is None else leaves(data["state"])
         owners = {path: Owner(*row) for path, row in data["owners"].items()}
-        return replace(cls(**data), state=state, output=leaves(data["output"]), owners=owners)
+        facts = [Fact(k, p, v, list(map(SourceLine._make, at))) for k, p, v, at in data["facts"]]
+        output = leaves(data["output"])
+        return replace(cls(**data), state=state, output=output, owners=owners, facts=facts)
 
 
 class UserError(NamedTuple):

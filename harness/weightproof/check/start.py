@@ -27,6 +27,8 @@ class Description(NamedTuple):
     golden: str | None = None
     checkpoint: str | None = None
     """The user's glob for the checkpoints."""
+    notes_rows: bool = False
+    """The rows of the batches will be needed, to follow the data into a changed restart."""
 
 
 class Override(NamedTuple):
@@ -81,6 +83,12 @@ class Start(NamedTuple):
     twin: Recording | None = None
     """The uninterrupted run whose names it uses, and whose weights are looked for in its files."""
     interference: Interference | None = None
+    command: tuple[str, ...] = ()
+    """Another command than the one that is being checked, with `{dir}` still in it."""
+    evaluates: bool = False
+    """Its readings are of the models that it runs, and not of training steps."""
+    takes_notes: bool = False
+    """Whether facts are noted."""
     script: Path | None = None
     """A mended copy, which is run in the place of the command's script."""
     traces_generators: bool = False

@@ -16,9 +16,11 @@ from weightproof.check.examine.control import Control, NoTwin
 from weightproof.check.examine.crashes import CrashExaminer
 from weightproof.check.examine.mending import Mender
 from weightproof.check.examine.programs import Examiner
+from weightproof.check.examine.questions import Questions
 from weightproof.check.explain import account, compared, wording
 from weightproof.check.explain.notes import Notes
 from weightproof.check.explain.remedies import SaveAndLoad
+from weightproof.check.judge import one_run
 from weightproof.check.judge.idle import idle_copies
 from weightproof.check.judge.spread import MARGIN, REPEATS
 from weightproof.check.linux import listener
@@ -123,6 +125,8 @@ class JobSubject(Subject[JobProgram]):
         self._examiners: dict[tuple[int, bool], Examiner] = {}
         self._searched: Control | None = None
         self._crashes: dict[int, CrashExaminer] = {}
+        self._questions: Questions | None = None
+        self._gaps: list[str] = []
         self._mender: Mender | None = None
         self._info: SubjectInfo | None = None
 
@@ -134,10 +138,16 @@ class JobSubject(Subject[JobProgram]):
         if self._command:  # Only running it tells which packages it uses.
             if not can_confine():
                 self.on_warning(wording.NOT_CONFINED)
-            self._examiner(self._base(0))
+            examiner = self._examiner(self._base(0), surveyed=False)
+            self._questions = Questions(examiner.control, examiner.trials, self._command)
         environments.verify(self._environment, versions := self._experiments.versions)
-        oracles = ["resume", "no-crash", *([CRASH_SAFETY] if self._scope.crashes else [])]
-        self._info = SubjectInfo(versions, oracles, self._replay(), self._required())
+        oracles = [] if self._command and self._command.no_resume else ["resume", "no-crash"]
+        oracles += [CRASH_SAFETY] if self._scope.crashes else []
+        oracles += one_run.CHECKS if self._command else []
+        oracles += ["slot-order", "resume"] if self._command and self._command.resume_with else []
+        self._info = SubjectInfo(
+            versions, list(dict.fromkeys(oracles)), self._replay(), self._required()
+        )
         return self._info
 
     def _open(self) -> tuple[Description, Experiments]:
@@ -155,8 +165,17 @@ class JobSubject(Subject[JobProgram]):
             self._job.close()
             self._command = named
         assert self._command
+        if self._command.no_resume and self._scope.crashes:
+            raise BadInput(
+                "--crashes restarts the command, and so cannot be combined with --no-resume."
+            )
         ignore = (*self._command.ignore, *ignore)
-        described = Description("command", ignore=ignore, checkpoint=self._command.checkpoint)
+        described = Description(
+            "command",
+            ignore=ignore,
+            checkpoint=self._command.checkpoint,
+            notes_rows=bool(self._command.resume_with),
+        )
         allowed = (*self._command.allow_write, *self._scope.allow_write)
         return described, self._run_as(replace(self._command, allow_write=allowed), described)
 
@@ -177,10 +196,12 @@ class JobSubject(Subject[JobProgram]):
             experiments.abort()
         return experiments
 
-    def _examiner(self, program: JobProgram) -> Examiner:
+    def _examiner(self, program: JobProgram, *, surveyed: bool = True) -> Examiner:
         if (key := (program.seed, program.reseed)) not in self._examiners:
             control = Control(self._experiments, self._description, *key)
             self._examiners[key] = Examiner(control, self._notes, tolerant=self._tolerant)
+        if surveyed:
+            self._examiners[key].control.survey()
         return self._examiners[key]
 
     def _replay(self) -> list[str]:
@@ -208,11 +229,38 @@ class JobSubject(Subject[JobProgram]):
             return 1 + (steps + 1) + others
         if not self._endless:  # Only running a loop tells its cuts, and only a limit needs them.
             return 0
-        control = self._examiner(self._base(0)).control
-        return len(control.limits.followed) + len(self._idle(control)) + others
+        if self._questions:
+            others += len(list(self._questions.programs(self._base(0))))
+        try:
+            control = None if self._skips_restarts() else self._examiner(self._base(0)).control
+        except Unavailable:  # The other questions can still be answered.
+            control = None
+        return (
+            len(control.limits.followed) + len(self._idle(control)) + others
+            if control
+            else others - 1
+        )
+
+    def _skips_restarts(self) -> str:
+        """Why, if the command is not restarted as it is. With --resume-with, it need not resume."""
+        command = self._command
+        if command and command.no_resume:
+            return wording.NO_RESUME
+        if command and command.resume_with and not command.resume:
+            control = self._examiner(self._base(0), surveyed=False).control
+            restarts = control.survey().restarts if control.restarts.cuts else control.restarts
+            if not any(map(restarts.is_a_save, restarts.cuts[:-1])):
+                return wording.ONLY_CHANGED
+        return ""
 
     def programs(self, seed: int) -> Iterator[JobProgram]:
         base, notes, description = self._base(seed), self._notes, self._description
+        if self._questions:
+            self._searched = self._examiner(base, surveyed=False).control
+            yield from self._questions.programs(base)
+        if why := self._skips_restarts():
+            self._gaps.append(why)
+            return
         control = self._searched = self._examiner(base).control
         limits = control.limits
         if description.golden and not golden.names(description):
@@ -274,14 +322,22 @@ class JobSubject(Subject[JobProgram]):
         return self._crashes[seed]
 
     def concerns(self, program: JobProgram) -> bool:
-        return self._scope.crashes or not program.crash
+        command = self._command
+        if program.question:
+            given = {"run": True, "resume-with": command and command.resume_with}
+            return bool(command and given.get(program.question, command.evaluate[program.number :]))
+        return (self._scope.crashes or not program.crash) and not (command and command.no_resume)
 
     def examine(self, program: JobProgram, *, fresh: bool = False) -> Examination:
         if program.crash:
             return self._crash_examiner(program.seed).examine(program, fresh=fresh)
+        if program.question:
+            if self._questions is None:
+                raise BadInput("This witness is about a command. Give it again, after --.")
+            return self._questions.examine(program, fresh=fresh)
         examiner = self._examiner(program)  # If this fails, no program can be judged.
         try:
-            return examiner.examine(program, fresh)
+            return self._without_consequences(examiner.examine(program, fresh), program)
         except NoTwin as why:
             if not program.focus:
                 function = why.error.function if why.error else ""
@@ -290,13 +346,31 @@ class JobSubject(Subject[JobProgram]):
                 raise
             return Examination()
 
+    def _without_consequences(self, examination: Examination, program: JobProgram) -> Examination:
+        """A restart that gets wrong what a breach has already made wrong shows nothing new."""
+        explained = self._questions.explained if self._questions and not program.focus else set()
+
+        def follows(failure: Failure) -> bool:
+            cause, verdict = failure.violation.cause, failure.violation.verdict
+            wrong = cause.changes if cause and cause.is_certain else verdict.harm
+            return not explained.isdisjoint(difference.key for difference in wrong)
+
+        if consequences := list(filter(follows, examination.failures)):
+            names = wording.listing(failure.component for failure in consequences)
+            self._gaps.append(f"Restarts get {names} wrong too, which follows from a finding.")
+        return replace(
+            examination, failures=[f for f in examination.failures if f not in consequences]
+        )
+
     def simpler(self, program: JobProgram, failure: Failure) -> Iterator[Edit[JobProgram]]:
-        if program.crash or program.disturb:
+        if program.crash or program.disturb or program.question:
             return iter([Edit("focus", program.doing((), focus=failure.component))])
         limits = self._examiner(program).control.limits
         return generate.simpler(program, failure.component, limits, is_command=bool(self._command))
 
     def explain(self, program: JobProgram, failure: Failure) -> Explanation:
+        if program.question:
+            return account.Verdict.explanation(failure.violation)
         examiner, violation = self._examiner(program), failure.violation
         script = self._command and arguments.script_of(self._command)
         if script and not self._mender:
@@ -329,12 +403,12 @@ class JobSubject(Subject[JobProgram]):
     def annotate(self, result: TargetResult) -> TargetResult:
         if not (control := self._searched):
             return result
-        errors, notes, gaps = list(result.errors), [], []
+        errors, notes, gaps = list(result.errors), [], list(dict.fromkeys(self._gaps))
         if control.spread and self._tolerant:
             notes.append(wording.within_spread(MARGIN, REPEATS))
         elif control.spread:
             errors.append(f"{control.disagreement}\n{wording.USE_TOLERANCE}")
-        if not self._scope.crashes:
+        if not (self._scope.crashes or wording.NO_RESUME in gaps):
             gaps.append(wording.NO_CRASHES)
         if self._command and not can_confine():
             gaps.append(wording.NOT_CONFINED)
@@ -342,6 +416,9 @@ class JobSubject(Subject[JobProgram]):
             gaps.append(wording.refused(sorted(self._experiments.refused)))
         cuts, limits, verbose = self._notes.cuts, control.limits, self._scope.verbose
         lines = compared.lines(control.restarts, control.products, cuts, verbose=verbose)
+        if questions := self._questions:
+            lines = itertools.chain(lines, questions.compared)
+            notes, gaps = [*questions.notes, *notes], [*questions.gaps, *gaps]
         update = {"errors": errors, "notes": notes, "not_checked": gaps, "compared": tuple(lines)}
         tried = tuple(limits.followed or limits.cuts)
         result = self._notes.onto(result.model_copy(update=update), control.restarts, tried)

@@ -17,11 +17,12 @@ from weightproof.gate.settings import load
 @click.command(cls=options.TakingACommand)
 @click.argument("job", metavar="FILE.py:NAME | -- COMMAND...", required=False)
 @click.option("--record", is_flag=True, help="Only add a checkpoint to the job's golden folder.")
-@options.named("resume", "checkpoint", "ignore", "allow-write", "crashes", "tolerance", "verbose")
+@options.named("resume", "checkpoint", "no-resume", "evaluate", "resume-with")
+@options.named("ignore", "allow-write", "crashes", "tolerance", "verbose")
 @options.environment
 @options.searching
 def command(job: str | None, record: bool, words: list[str], **flags: Any) -> None:
-    """Check that your own training code resumes exactly.
+    """Check that your own code trains what you think, resumes exactly, and delivers its model.
 
     COMMAND is any command that trains, as it is. It is restarted from each checkpoint that it
     writes. In it, {dir} stands for a scratch folder; without that, it runs in a scratch folder.
@@ -34,12 +35,20 @@ def command(job: str | None, record: bool, words: list[str], **flags: Any) -> No
         job, words = words[0], []
     if bool(job) == bool(words):
         raise BadInput("Give either FILE.py:NAME, or a command after --, as in: -- python train.py")
-    if job and (flags["resume"] or flags["checkpoint"]):
-        raise BadInput("--resume and --checkpoint are for a command, which stands after --.")
+    for name in ("resume", "checkpoint", "no-resume", "evaluate", "resume-with"):
+        if job and flags[name.replace("-", "_")]:
+            raise BadInput(f"--{name} and its like are for a command, which stands after --.")
     if job:
         locate(job)
     settings = load(flags)
-    checked = job or Command(words, settings.resume, settings.checkpoint)
+    checked = job or Command(
+        words,
+        () if settings.no_resume and not flags["resume"] else settings.resume,
+        settings.checkpoint,
+        no_resume=settings.no_resume,
+        evaluate=settings.evaluate,
+        resume_with=settings.resume_with,
+    )
     environment = environments.resolve(settings.pins, settings.python, None)
     scope = Scope.of(settings)
     if record:

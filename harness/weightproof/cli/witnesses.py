@@ -34,6 +34,8 @@ def open_subject(
     tolerance: str | None = None,
     ignore: Sequence[str] = (),
     allow_write: Sequence[str] = (),
+    evaluate: Sequence[str] = (),
+    resume_with: str | None = None,
 ) -> Subject[Any]:
     """Of an upgrade, `target` and `pins` choose the side that loads, and `writer` the other."""
     if writer and witness.subject != "upgrade":
@@ -49,7 +51,13 @@ def open_subject(
             )
         program = files.validate(witness.program, JobProgram, "The witness has a bad program")
         arguments = stored_resume(program.resume) if resume is None and words else resume or ()
-        checked = job or Command(words, arguments, checkpoint or program.checkpoint or None)
+        checked = job or Command(
+            words,
+            arguments,
+            checkpoint or program.checkpoint or None,
+            evaluate=evaluate,
+            resume_with=resume_with or (),
+        )
         scope = Scope(
             crashes=program.crash is not None,
             tolerance=tolerance,

@@ -43,6 +43,14 @@ FLAGS = {
             "GLOB",
             "The command's checkpoints, from its scratch folder. {checkpoint} is the newest.",
         ),
+        Flag("no-resume", "", "The command is not meant to resume. Check all else."),
+        Flag(
+            "evaluate",
+            "COMMAND",
+            "A command that loads what training left in {dir}. It must run a model that was trained.",
+            repeats=True,
+        ),
+        Flag("resume-with", "COMMAND", "A whole command that goes on from {dir}, with changes."),
         Flag(
             "ignore",
             "PATTERN",

@@ -40,6 +40,9 @@ class Settings(Record):
     optimizers: References = ()
     resume: str | tuple[str, ...] = ()
     checkpoint: str | None = None
+    no_resume: bool = False
+    evaluate: Patterns = ()
+    resume_with: str | tuple[str, ...] = ()
     ignore: Patterns = ()
     allow_write: Patterns = ()
     verbose: bool = False

@@ -112,6 +112,17 @@ def of_array(array: NDArray[Any], dtype: str, shape: tuple[int, ...]) -> Fingerp
     )
 
 
+def sample(value: Any) -> str:
+    """What the array's `Leaf.sample` is now, at little cost."""
+    array, dtype = on_host(value, max(1, math.prod(value.shape) // SAMPLE))
+    return of_array(array.reshape(-1)[:SAMPLE], dtype, (SAMPLE,)).sample
+
+
+def rows(value: Any) -> list[str]:
+    """A digest of each row of a batch."""
+    return [_digest(np.ascontiguousarray(row).tobytes()) for row in on_host(value)[0]]
+
+
 def of_generator(state: bytes) -> Fingerprint:
     return Fingerprint(_digest(state))
 

@@ -21,6 +21,7 @@ LeafKind = Literal[
     "length",  # The length of the container that the leaf is `about`.
     "memory",  # The array that the leaf is `about` shares its memory with another.
     "updates",  # An optimizer updates the parameter that the leaf is `about`.
+    "schedules",  # A scheduler sets the rate of the optimizer that the leaf is `about`.
     "position",  # An output that says where in its data a step is, such as its batch.
     "end",  # The output which says that training is over.
     "product",  # A file that the run leaves.
@@ -74,10 +75,13 @@ class Leaf(NamedTuple):
     aliases: tuple[str, ...] = ()
     """The paths under which the same memory was found before."""
     about: str = ""
+    """The path of what it says something of, such as a slot's parameter."""
     rank: int | None = None
     """`None` unless the command has several ranks."""
     blank: bool = False
     """It is as good as absent, like an optimizer slot that holds only zeros."""
+    version: int = 0
+    """How often it has been written to in place, if its library counts that."""
     writable: bool = False
     """An experiment can change it, to find out what depends on it."""
 

@@ -9,12 +9,12 @@ from __future__ import annotations
 import importlib
 import pkgutil
 import sys
-from collections.abc import Callable, Container, Iterator, Mapping
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, reduce
 from pathlib import Path
 from types import FrameType, ModuleType
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -36,11 +36,30 @@ STATELESS = frozenset(
 _KNOWN = SUPPORTED | STATELESS | sys.stdlib_module_names | {"chex", "numpy", "orbax"}
 
 
+FactKind = Literal[
+    "called",  # A model was called with gradients on, from outside any other or as a DDP wrapper.
+    "evaluated",  # A weight was used without gradients. The value is its sample then.
+    "updated",  # An optimizer has stepped. The value is then the sample of one of its weights.
+    "touched",  # That weight has been written to between the update and the next call.
+    "gradient",  # These weights have had a gradient.
+    "replaced",  # These weights have taken the place of some that an optimizer holds.
+    "cut off",  # These weights were used in a reentrant checkpoint that no gradient enters.
+    "initial statistics",  # This layer has normalised with a mean of 0 and a variance of 1.
+    "untied",  # A conversion has made these two weights out of one.
+    "made twice",  # A layer has made these two variables under one name.
+    "drops",  # This model is run with dropout on. The value says if its mode was set on purpose.
+    "missing keys",  # A load that was not strict has passed over the keys in the value.
+]
+
+
 class Announcer(Protocol):
     """What a library's hooks tell about the steps of a process."""
 
     is_open: bool
     """Whether a step has begun and not yet ended."""
+    takes_notes: bool
+    evaluates: bool
+    """This process does not train. It is the first calls of its models that are to be read."""
 
     def may_begin(
         self, called: Mapping[str, Any] | None = None, arguments: Mapping[str, Any] | None = None
@@ -58,6 +77,12 @@ class Announcer(Protocol):
     def output(self, **values: Any) -> None:
         """Add to what the step is compared by."""
 
+    def note(self, kind: FactKind, about: Callable[[], Sequence[object]], value: str = "") -> None:
+        """Record something that no reading shows. `about` is asked as the next step begins."""
+
+    def infer(self, called: Mapping[str, Any], arguments: Mapping[str, Any] | None = None) -> None:
+        """A model is about to be run in a process that `evaluates`."""
+
     def after_import(self, module: str, then: Callable[[Any], None]) -> None: ...
 
 
@@ -70,6 +95,7 @@ class Arrays(NamedTuple):
     disturbed: Callable[[Any], Any]
     """Other values of the same dtype and shape: in the same array, if that can be changed."""
     address: Callable[[Any], int] = id
+    version: Callable[[Any], int] = lambda value: 0
 
 
 class Lost(NamedTuple):

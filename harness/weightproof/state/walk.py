@@ -37,6 +37,7 @@ class Place(NamedTuple):
     whole: str = ""
     """The expression for the value that makes up the component, if that is another."""
     owner: str = ""
+    about: str = ""
     kind: LeafKind = "array"
     """What the arrays are that are found here."""
     thorough: bool = True
@@ -108,8 +109,8 @@ class Walk:
         self.owners: dict[str, Owner] = {}
         self.unread: dict[str, str] = {}
         self.ignored: set[str] = set()
-        self.naming: set[str] = set()
-        """The paths that have named an object."""
+        self.paths: dict[int, str] = {}
+        """The path that has named each object, by its `id`."""
         self.writers: dict[str, Writer] = {}
         """Each gives a leaf the `Leaf.value` that another run had, or for "" any other value."""
         self.assigners: dict[str, Writer] = {}
@@ -158,7 +159,9 @@ class Walk:
         writer: Writer | None = None,
         **more: Any,
     ) -> None:
-        if place.path in self.state or self._ignores(place, more.get("about", "")):
+        if place.path in self.state or self._ignores(
+            place, more.get("about", "") if kind in ("length", "memory") else ""
+        ):
             return
         where = place.variable, place.whole or place.access, place.owner
         self.state[place.path] = Leaf(
@@ -212,7 +215,17 @@ class Walk:
         # Slots are created lazily, as zeros. The first test spares most of the work.
         blank = kind == "slot" and not (array.flat[: arrays.SAMPLE].any() or array.any())
         writer = writer or (write if assign or array.ndim or place.role == "declared" else None)
-        self.add(place, fingerprint, kind, writer, aliases=aliases, blank=blank)
+        version = 0 if aliases else reader.version(value)
+        self.add(
+            place,
+            fingerprint,
+            kind,
+            writer,
+            aliases=aliases,
+            blank=blank,
+            about=place.about,
+            version=version,
+        )
         if aliases and reader.address is not id and size > 1:
             self.add_link(place, place.path, first)
 
@@ -231,7 +244,7 @@ class Walk:
         # Pytrees share their parts freely, and a checkpoint need not keep the sharing.
         pytree = isinstance(value, tuple) or (type(value) in (dict, list) and 0 < place.depth <= 2)
         if self.claim(value):
-            self.naming.add(place.path)
+            self.paths[id(value)] = place.path
         elif not (pytree or arrays.is_array(value)):
             return
         for kind, reader in self._readers.items():

@@ -86,6 +86,12 @@ class Command:
     """Patterns for variables and files that are neither read nor compared."""
     allow_write: Sequence[str | Path] = field(default=(), kw_only=True)
     """Further folders that it may change."""
+    no_resume: bool = field(default=False, kw_only=True)
+    """It is not meant to resume, and can pass without a checkpoint."""
+    evaluate: str | Sequence[str | Sequence[str]] = field(default=(), kw_only=True)
+    """Commands that load what training has left in `{dir}`, and use it."""
+    resume_with: str | Sequence[str | Path] = field(default=(), kw_only=True)
+    """A whole command that goes on from `{dir}` under changed conditions."""
 
     def __post_init__(self) -> None:
         words, resume = _words("The command", self.command), _words("resume", self.resume)
@@ -95,11 +101,22 @@ class Command:
             raise BadInput("{checkpoint} belongs in --resume, since the first run has none.")
         if any("{checkpoint}" in word for word in resume) and not self.checkpoint:
             raise BadInput("{checkpoint} needs --checkpoint, with a glob such as 'out/*.pt'.")
+        evaluations = [self.evaluate] if isinstance(self.evaluate, str) else self.evaluate
+        evaluate = tuple(_words("evaluate", one) for one in evaluations)
+        resume_with = _words("resume_with", self.resume_with)
+        if not all(evaluate):
+            raise BadInput("A command to evaluate with is empty.")
+        if any("{checkpoint}" in word for other in (*evaluate, resume_with) for word in other):
+            raise BadInput("{checkpoint} belongs in --resume. Name the file, as in: {dir}/last.pt")
+        if self.no_resume and resume:
+            raise BadInput("--no-resume cannot be combined with --resume.")
         one = isinstance(self.allow_write, str | os.PathLike)
         checked = {
             "command": words,
             "resume": resume,
             "checkpoint": _glob(self.checkpoint),
+            "evaluate": evaluate,
+            "resume_with": resume_with,
             "ignore": _patterns(self.ignore),
             "allow_write": _words("allow_write", [self.allow_write] if one else self.allow_write),
         }

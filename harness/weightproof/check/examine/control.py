@@ -50,7 +50,7 @@ class NoTwin(Unavailable):
 
 
 class Control:
-    """For one seed. Making it runs the code twice, and more often if the two runs differ."""
+    """For one seed. Making it runs the code once."""
 
     def __init__(
         self,
@@ -74,24 +74,43 @@ class Control:
             self._base = self._base._replace(hash_seed=like._base.hash_seed)
             self._ways = [(like._base.hash_seed, not experiments.forbids_forks)]
         began = time.monotonic()
-        self.twin = _sound(experiments.carry_out(self._base._replace(keeps_copies=True)))
+        self.twin = _sound(
+            experiments.carry_out(
+                self._base._replace(keeps_copies=True, takes_notes=description.form == "command")
+            )
+        )
         self.seconds = self._seconds_to_repeat = time.monotonic() - began
         experiments.timeout = 120 + 20 * self.seconds
         self._base = self._base._replace(twin=self.twin)
         self.plain: Trajectory = (None,) * self.twin.steps
         self.habits = Habits(self.twin.readings)
         self.restarts = Restarts(self.twin, self.habits, bool(description.checkpoint), {})
-        if self.owns_loop and not self.restarts.cuts:
-            raise Unavailable(wording.no_checkpoint(description, self.twin.readings))
-        second = self._repeat()
-        self._require_training()
+        self.products = Products(frozenset())
         self._followed: dict[int, int] = {}
-        self.restarts = replace(self.restarts, habits=self.habits)
-        if self.owns_loop:
-            self._survey(self.restarts.first_cuts())
-            self._survey(self.restarts.further_cuts())
-        others = self.restarts.checkpoints | self.restarts.logs
-        self.products = Products(others).unlike(self.twin, second)
+        self._second: Recording | None = None
+        self._is_surveyed = False
+        self._require_training()
+
+    def repeat(self) -> Recording:
+        """The second run, which tells what is volatile. If it disagrees, the spread is measured."""
+        if self._second is None:
+            self._second = self._repeat()
+            self.restarts = replace(self.restarts, habits=self.habits)
+            self._require_training()
+        return self._second
+
+    def survey(self) -> "Control":
+        """Get ready for restarts. For a loop, that takes finding out what its checkpoints are."""
+        if not self._is_surveyed:
+            if self.owns_loop and not self.restarts.cuts:
+                raise Unavailable(wording.no_checkpoint(self.description, self.twin.readings))
+            second = self.repeat()
+            if self.owns_loop:
+                self._survey(self.restarts.first_cuts())
+                self._survey(self.restarts.further_cuts())
+            others = self.restarts.checkpoints | self.restarts.logs
+            self.products, self._is_surveyed = Products(others).unlike(self.twin, second), True
+        return self
 
     @property
     def limits(self) -> JobLimits:
@@ -182,7 +201,6 @@ class Control:
         return self.uninterrupted(trajectory, read=read)._replace(attempt=attempt, entropy=entropy)
 
     def _repeat(self) -> Recording:
-        """The second run, which tells what is volatile. If it disagrees, the spread is measured."""
         # Its state is read only at the end, which also exposes state that changes by being read.
         for hash_seed, forks in self._ways:
             self._base = self._base._replace(hash_seed=hash_seed)

@@ -137,7 +137,7 @@ class Mender:
         control.experiments.on_status("trying a remedy")
         mended = Control(
             control.experiments, control.description, 0, False, like=control, script=copy
-        )
+        ).survey()
         return Examiner(
             mended, Notes(control.description, verbose=False), tolerant=self._examiner.tolerant
         )

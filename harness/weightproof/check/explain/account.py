@@ -10,6 +10,7 @@ from weightproof.check.judge.blame import Cause
 from weightproof.check.judge.compare import CallPair, Difference
 from weightproof.check.judge.generators import Redrawn, waiting_batch
 from weightproof.check.judge.harm import RunVerdict, StateChange
+from weightproof.check.judge.one_run.run import Breach
 from weightproof.check.judge.restarts import FROM_SCRATCH, Displacement, WrongStart
 from weightproof.check.program import JobProgram, PlannedCall, timeline
 from weightproof.check.recording import UserError
@@ -48,6 +49,20 @@ class JobViolation(NamedTuple):
     error: UserError | None = None
     wrong_start: WrongStart | None = None
     displacement: Displacement | None = None
+
+
+class Verdict(NamedTuple):
+    """A failure that needs no restart of the command itself."""
+
+    heading: str
+    breach: Breach
+
+    def explanation(self) -> Explanation:
+        breach = self.breach
+        details = (breach.label, breach.what), ("to mend", breach.remedy)
+        return Explanation(
+            summary=breach.what, timeline=(self.heading,), failing_step=0, details=details
+        )
 
 
 class Circumstances(NamedTuple):

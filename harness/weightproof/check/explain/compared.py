@@ -27,7 +27,8 @@ def lines(
     is_whole = twin.has_ended or not restarts.cuts
     run = f"{'a run of' if is_whole else 'the first'} {wording.steps(twin.steps)}"
     after = listing(map(str, cuts), 2 * most)
-    yield f"{wording.count(len(cuts), 'restart')} with {run}, after steps {after}."
+    restarted = f", and restarts after steps {after}" if cuts else ""
+    yield f"{run.capitalize()}{restarted}."
     owners = {path: owner for reading in twin.readings for path, owner in reading.owners.items()}
     groups: dict[str, list[str]] = {plural: [] for plural in _PLURALS.values()}
     for key, leaf in habits.leaves.items():
@@ -49,7 +50,7 @@ def lines(
         ),
         "not compared, since they differ in every run": sorted(products.volatile),
     }
-    if any(files.values()):
+    if cuts and any(files.values()):
         yield _sentence(files, most)
     if verbose:
         outputs = (leaf.path for reading in twin.readings for leaf in reading.output.values())

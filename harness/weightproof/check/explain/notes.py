@@ -47,6 +47,7 @@ class Notes:
         """For each component that has differed to no effect, a leaf, and whether that lasted."""
         self._unread: dict[str, str] = {}
         self._ignored: set[str] = set()
+        self._has_restarted = False
         self._cuts: dict[int, tuple[set[str], set[str]]] = {}
         """By position: the components that differed at all, and those that did harm."""
         self._without_state: set[int] = set()
@@ -65,6 +66,7 @@ class Notes:
         error: UserError | None,
     ) -> None:
         self.blamed |= blamed
+        self._has_restarted = True
         self._gather(readings.values())
         position = self.untried.pop(program, None)
         if program.reseed or program.golden:
@@ -100,7 +102,7 @@ class Notes:
 
     def _doubts(self, restarts: Restarts) -> Iterator[str]:
         form = self._description.form
-        if form != "job" and restarts.have_loaded_nothing():
+        if self._has_restarted and form != "job" and restarts.have_loaded_nothing():
             yield wording.NOTHING_LOADED + (f" {wording.USE_FOLDER}" if form == "loop" else "")
         # An action that raises only now and then has a precondition, which a program may miss.
         yield from (why for name, (why, _) in self.without_twin.items() if name not in self.working)

@@ -50,6 +50,12 @@ NOT_CONFINED = (
 NO_CRASHES = "Crashes were not tried. --crashes also kills the run inside its saves."
 POWER_CUT = "A power cut, which also loses what has not reached the disk, is not modelled."
 SAVES_TWICE = "With --crashes, `save` is called on a folder that holds the previous checkpoint."
+DATA_NOT_FOLLOWED = (
+    "Whether a changed restart skips or repeats data. That takes a torch run that ends after whole "
+    "passes over rows which no augmentation changes."
+)
+NO_RESUME = "Resuming, since --no-resume was given."
+ONLY_CHANGED = "Restarts of the command itself, since none of them loads a checkpoint."
 TOO_FEW_SAVES = (
     "Crashes were not tried: they need two saves from which a restart goes on. Save more often."
 )
@@ -160,7 +166,8 @@ def no_checkpoint(description: Description, readings: Sequence[Reading]) -> str:
         return f"The loop wrote no checkpoint into watch.folder before its last step. {USE_FOLDER}"
     return (
         f"The command wrote no checkpoint that a step follows, in {steps(len(readings) - 1)}. "
-        "Make it save more often, into {dir} or into its working folder."
+        "Make it save more often, into {dir} or into its working folder. If it is not meant to "
+        "resume, give --no-resume."
     )
 
 

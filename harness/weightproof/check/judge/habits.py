@@ -74,6 +74,34 @@ class Habits:
         last_move = self._last_moves.get(leaf.owner or leaf.component)
         return self.has_ended and last_move is not None and last_move <= index
 
+    @cached_property
+    def averages(self) -> dict[str, Leaf]:
+        """The arrays that keep moving a part of the way to a trained weight, with that weight."""
+        found, updated = {}, [leaf for leaf in self.trained if self.moves_always(leaf.key)]
+        for key in self.moves:
+            leaf = self.leaves[key]
+            if leaf.numbers.size > 1 and leaf.kind != "slot" and not leaf.aliases:
+                alike = (
+                    one for one in updated if one.shape == leaf.shape and one.rank == leaf.rank
+                )
+                others = (one for one in alike if one.component != leaf.component or not one.owner)
+                if weight := next((one for one in others if self._follows(key, one.key)), None):
+                    found[key] = weight
+        return found
+
+    def _follows(self, key: str, weight: str) -> bool:
+        shares = []
+        for index in self.moves[key][:12]:
+            before, after = self.states[index - 1], self.states[index]
+            if key in before and key in after and weight in after:
+                step = after[key].numbers - before[key].numbers
+                gap = after[weight].numbers - before[key].numbers
+                with np.errstate(all="ignore"):
+                    share = step @ gap / (gap @ gap)
+                    is_parallel = np.linalg.norm(step - share * gap) < 0.1 * np.linalg.norm(step)
+                shares.append(bool(is_parallel and 0 < share < 0.999))
+        return 2 * sum(shares) > len(shares) > 1
+
     def direction(self, key: str) -> int:
         """1 for a number that only ever rises, as a best score may, and -1 for one that falls."""
         numbers = [state[key].numbers for state in self.states if key in state]

@@ -72,7 +72,7 @@ class Restarts:
     def further_cuts(self) -> list[int]:
         """Saves from all over the run, the first after some state has begun to move, the end."""
         groups = [cuts for cuts in self._groups.values() if self.is_a_save(cuts[-1])]
-        groups = groups or [cuts for cuts in self._groups.values() if self._seems_a_save(cuts[-1])]
+        groups = groups or [cuts for cuts in self._groups.values() if self.seems_a_save(cuts[-1])]
         share = max(3, MOST_CUTS // max(1, len(groups)))
         spread = {cut for cuts in groups[:MOST_KINDS] for cut in spread_over(cuts, share)}
         saves = sorted(cut for cuts in groups for cut in cuts)
@@ -87,7 +87,7 @@ class Restarts:
                 return None
             return self.aligned(cut) or (0 if self.wrong_start(cut) else None)
         # It raised. After the end that loses nothing, and before any save it is to be expected.
-        has_saved = any(n <= cut for n in self.saves) if self.saves else self._seems_a_save(cut)
+        has_saved = any(n <= cut for n in self.saves) if self.saves else self.seems_a_save(cut)
         return cut if has_saved and not self._is_the_end(cut) else None
 
     def wrong_start(self, cut: int) -> WrongStart | None:
@@ -102,7 +102,7 @@ class Restarts:
             return None
         if position == 0:
             # If no restart gets anywhere, there is only the look of the files to go by.
-            seems = not (self.saves or self._is_the_end(cut)) and self._seems_a_save(cut)
+            seems = not (self.saves or self._is_the_end(cut)) and self.seems_a_save(cut)
             return WrongStart(FROM_SCRATCH, *found) if self.is_a_save(cut) or seems else None
         # A save in the background lags behind, but still gets further than the one before it.
         earlier = [self.aligned(n) for n in self.saves if n < cut and self._trains(n)]
@@ -227,7 +227,7 @@ class Restarts:
         reading = self.twin.readings[cut]
         return reading.named or any(_holds(reading, name) for name in reading.written)
 
-    def _seems_a_save(self, cut: int) -> bool:
+    def seems_a_save(self, cut: int) -> bool:
         """It holds weights, or is large enough to hold them compressed, or a restart reads it."""
         reading = self.twin.readings[cut]
         written = [name for name in reading.written if family(name) not in self.logs]

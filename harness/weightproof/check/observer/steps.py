@@ -1,12 +1,13 @@
 """The steps of this process, as a `Watch` or the hooks in a library announce them."""
 
 import atexit
+import contextlib
 import json
 import os
 import socket
 import sys
 import threading
-from collections.abc import Callable, Container, Mapping
+from collections.abc import Callable, Container, Mapping, Sequence
 from functools import cache, partial
 from multiprocessing.util import Finalize
 from typing import Any
@@ -14,11 +15,12 @@ from typing import Any
 from weightproof.check.observer import places, startup
 from weightproof.check.observer.reader import StateReader
 from weightproof.check.observer.tracing import trace_generators
-from weightproof.check.recording import Reading
+from weightproof.check.recording import Fact, Reading
 from weightproof.check.start import UserCall
-from weightproof.state import support, variables
+from weightproof.state import arrays, support, variables
 from weightproof.state.discovery import Discovery
 from weightproof.state.leaf import State
+from weightproof.state.support import FactKind
 from weightproof.state.variables import Variable
 from weightproof.state.walk import Walk
 
@@ -54,6 +56,12 @@ class Steps:
         self._arguments: set[str] = set()
         self._trained: Container[str] = ()
         self._at_save: dict[str, list[str]] = {}
+        self._facts: list[tuple[FactKind, Callable[[], Sequence[object]], str, Any]] = []
+        self._paths: Mapping[Any, str] = {}
+        self._rows: list[str] = []
+        self._next_rows: list[str] = []
+        self.takes_notes, self.evaluates = plan["takes_notes"], plan["evaluates"]
+        self._notes_rows = plan["notes_rows"]
         self.is_open = False
         places.on_write.append(self._note_save)
         if plan["traces_generators"]:
@@ -92,7 +100,7 @@ class Steps:
                 self._next_output[path] = given
                 del (reading.state or {})[key]
         self._send(reading, last=False)
-        self._output, self._taken = self._next_output, self._taken + 1
+        self._output, self._rows, self._taken = self._next_output, self._next_rows, self._taken + 1
 
     def never_began(self) -> None:
         self._pending, self._variables = None, self._earlier_variables
@@ -110,10 +118,24 @@ class Steps:
         """Add to what the step that is open, or that may be beginning, is compared by."""
         if self._is_active() and (self._pending or self.is_open):
             output = self._next_output if self._pending else self._output
+            if self._notes_rows:
+                (self._next_rows if self._pending else self._rows).extend(
+                    _rows(values.get("batch"))
+                )
             for path, leaf in self._reader.read_output(values).items():
                 while path in output:  # Gradients are accumulated over several batches.
                     path += "'"
                 output[path] = leaf._replace(path=path)
+
+    def note(self, kind: FactKind, about: Callable[[], Sequence[object]], value: str = "") -> None:
+        if self._is_active():
+            self._facts.append((kind, about, value, places.here()))
+
+    def infer(self, called: Mapping[str, Any], arguments: Mapping[str, Any] | None = None) -> None:
+        self.note("called", lambda: list(called.values()))
+        self.may_begin(called, arguments)
+        self.has_begun(trained=arguments)
+        self.is_open = False
 
     def _generators(self) -> dict[str, str]:
         return self._reader.discovery.of_generators()
@@ -136,7 +158,7 @@ class Steps:
         call = self._call()
         # The batch may be among the arguments, and that is never left out.
         self._pending = self._read(call._replace(read=call.read or bool(self._arguments)))
-        self._next_output = {}
+        self._next_output, self._next_rows = {}, []
         self._reader.prepare(self._call(1))
         return self._pending
 
@@ -151,12 +173,18 @@ class Steps:
         if self._run is not None:
             return self._reader.discovery.of_run(self._run)
         walk = self._reader.discovery.of_variables(self._variables, self._called, self._familiar)
-        self._unreported |= walk.naming - self._familiar
-        self._familiar |= walk.naming
+        self._unreported |= set(walk.paths.values()) - self._familiar
+        self._familiar |= self._unreported
+        self._paths = {**walk.paths, **walk.names}
         return walk
 
     def _send(self, reading: Reading, *, last: bool) -> None:
-        reading.at_save, self._at_save = self._at_save, {}
+        reading.at_save, reading.rows, self._at_save = self._at_save, self._rows, {}
+        while self._facts:
+            kind, about, value, lines = self._facts.pop(0)
+            with contextlib.suppress(AttributeError):  # What it was about may be gone by now.
+                paths = [self._paths.get(id(one), "") for one in about()]
+                reading.facts.append(Fact(kind, paths, value, lines))
         reading.output, state = self._output, reading.state or {}
         for key, leaf in state.items() if self._trained else ():
             if leaf.variable in self._trained and (leaf.role, leaf.kind) == ("held", "array"):
@@ -191,6 +219,16 @@ class Steps:
 @cache
 def of_this_process() -> Steps:
     return Steps({})
+
+
+def _rows(batch: Any) -> list[str]:
+    """Those of the first array in it. One that has a gradient is no data, but made from it."""
+    if arrays.is_array(batch):
+        return arrays.rows(batch) if batch.ndim and not getattr(batch, "requires_grad", 0) else []
+    parts = batch.values() if isinstance(batch, Mapping) else batch
+    return next(
+        filter(None, map(_rows, parts if isinstance(batch, Mapping | list | tuple) else ())), []
+    )
 
 
 def _rank() -> tuple[int, int]:

@@ -4,7 +4,7 @@ import os
 import re
 import shlex
 import shutil
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import pairwise
 from pathlib import Path
 
@@ -86,15 +86,19 @@ def _is_script(word: str) -> bool:
 
 
 def replay_flags(command: Command) -> list[str]:
-    # The flag's value is split into words again, where braces need no quotes.
-    words = [
-        w if re.fullmatch(r"[\w{}/.=-]+", w) else shlex.quote(w) for w in map(str, command.resume)
-    ]
-    resume = [f"--resume={' '.join(words)}"] if words else []
-    checkpoint = ["--checkpoint", command.checkpoint] if command.checkpoint else []
-    ignore = [word for pattern in command.ignore for word in ("--ignore", pattern)]
-    allowed = [word for path in command.allow_write for word in ("--allow-write", str(path))]
-    return [*resume, *checkpoint, *ignore, *allowed, "--", *map(str, command.command)]
+    flags = [f"--resume={_joined(command.resume)}"] if command.resume else []
+    flags += ["--checkpoint", command.checkpoint] if command.checkpoint else []
+    flags += [word for one in command.evaluate for word in ("--evaluate", _joined(one))]
+    flags += ["--resume-with", _joined(command.resume_with)] if command.resume_with else []
+    flags += [word for pattern in command.ignore for word in ("--ignore", pattern)]
+    flags += [word for path in command.allow_write for word in ("--allow-write", str(path))]
+    return [*flags, "--", *map(str, command.command)]
+
+
+def _joined(words: Iterable[object]) -> str:
+    """A flag's value is split into words again, where braces need no quotes."""
+    texts = map(str, words)
+    return " ".join(w if re.fullmatch(r"[\w{}/.=-]+", w) else shlex.quote(w) for w in texts)
 
 
 def stored_resume(words: Sequence[str]) -> Sequence[str]:

@@ -8,6 +8,7 @@ import os
 import select
 import sys
 import time
+from dataclasses import replace
 from pathlib import Path
 
 from weightproof.check.api.forms import MAX_STEPS, Command
@@ -139,9 +140,16 @@ class CommandExperiments(Experiments):
         """The recording, and the paths to which a write was refused."""
         resumes, home = start.calls[0].kind == "load", self.scratch / f"{next(self._numbers)}"
         self._prepare(start)
-        words = arguments.to_run(self._command, self.folder, start.script, resumes=resumes)
+        command = (
+            replace(self._command, command=start.command, resume=())
+            if start.command
+            else self._command
+        )
+        in_place = self._in_place or arguments.runs_in_place(command)
+        words = arguments.to_run(command, self.folder, start.script, resumes=resumes)
         python, in_python = arguments.in_python(words, self._variables["PATH"]) or ("", [])
-        in_python = [] if self.forbids_forks or (start.fresh and self._is_command) else in_python
+        if self.forbids_forks or (start.fresh and self._is_command) or start.command:
+            in_python = []
         parent = self._launcher(start.hash_seed, python if in_python else "")
         copies = home if start.keeps_copies else None
         saves = SaveTracker(self.folder, self._description, copies, start.twin)
@@ -156,7 +164,7 @@ class CommandExperiments(Experiments):
             parent.begin(
                 words=words,
                 in_python=in_python,
-                folder=str(Path.cwd() if self._in_place else self.folder),
+                folder=str(Path.cwd() if in_place else self.folder),
                 input=self._input,
                 plan=str(self.scratch / "plan.json"),
                 listener=(self._listener.address, bool(trace))
@@ -184,7 +192,7 @@ class CommandExperiments(Experiments):
         if ranks.has_exited and ranks.status is None:
             said = (self.scratch / "launcher.log").read_text(errors="replace")[-2000:]
             raise Unavailable(f"The command could not be started.\n{said}")
-        if ranks.status == 0 and (recording.readings or resumes):
+        if ranks.status == 0 and (recording.readings or resumes) and not start.evaluates:
             last.output[END.key], last.operations = END, len(trace.calls) if trace else 0
             saves.look(last, len(recording.readings), ())
             recording.readings.append(last)
@@ -200,9 +208,9 @@ class CommandExperiments(Experiments):
         if start.interference and start.interference.fault:
             folders.Copier(self.folder).copy(home / "left")
             recording.left = {start.interference.fault: home / "left"}
-        self.versions |= ranks.versions
+        self.versions |= {} if start.command else ranks.versions
         recording.naming, recording.copies = ranks.naming, {-1: start.origin, **saves.copies}
-        return recording, self._read_events(recording, ranks.status)
+        return recording, self._read_events(recording, ranks.status, is_own=not start.command)
 
     def _follow(
         self,
@@ -257,8 +265,11 @@ class CommandExperiments(Experiments):
             "reseed": start.reseed or description.reseed,
             "entropy": 1000 * (2 * start.seed + start.entropy),
             "ignore": description.ignore,
-            "familiar": sorted(start.twin.naming) if start.twin else [],
+            "familiar": sorted(start.twin.naming) if start.twin and not start.command else [],
             "traces_generators": start.traces_generators,
+            "takes_notes": start.takes_notes or start.evaluates,
+            "evaluates": start.evaluates,
+            "notes_rows": description.notes_rows,
             "observed": self._is_command,
             "folder": str(self.folder),
             "writable": self._scratch.writable,
@@ -266,13 +277,15 @@ class CommandExperiments(Experiments):
         }
         (scratch / "plan.json").write_text(json.dumps(plan))
 
-    def _read_events(self, recording: Recording, status: int | None) -> list[str]:
+    def _read_events(self, recording: Recording, status: int | None, *, is_own: bool) -> list[str]:
         """Add what its processes have reported to the recording. Returns the refused paths."""
         refused, raised = self._listener.take_refused() if self._listener else [], []
         for line in (self.scratch / "events").read_text().splitlines():
             match json.loads(line):
                 case ["refused", path]:
                     refused.append(path)
+                case ["imported", *_] if not is_own:
+                    pass
                 case ["imported", modules, variables]:
                     changed = {k: v for k, v in variables.items() if self._variables.get(k) != v}
                     self._imports = list(dict.fromkeys([*self._imports[0], *modules])), changed

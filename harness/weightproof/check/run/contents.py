@@ -40,7 +40,10 @@ def describe(path: Path, excerpts: Collection[str], known: Mapping[str, File]) -
 
 
 def telling(state: State, first: State, most: int) -> set[str]:
-    """Excerpts by which a file is seen to hold weights: a few moving ones of each component."""
+    """Excerpts by which a file is seen to hold weights: a few moving ones of each component.
+
+    Their first values show a file that is stale.
+    """
     arrays = [leaf for leaf in state.values() if leaf.excerpt and "float" in leaf.dtype]
     weights = [leaf for leaf in arrays if leaf.kind in ("weight", "average")]
     layouts = {leaf.layout for leaf in weights}
@@ -50,7 +53,9 @@ def telling(state: State, first: State, most: int) -> set[str]:
     for leaf in weights:
         if state is first or leaf.key not in first or first[leaf.key].excerpt != leaf.excerpt:
             moved.setdefault(leaf.component, []).append(leaf)
-    return {leaf.excerpt for group in moved.values() for leaf in group[:: -(-len(group) // most)]}
+    picked = [leaf for group in moved.values() for leaf in group[:: -(-len(group) // most)]]
+    initial = (first[leaf.key] for leaf in picked if leaf.key in first and most > 1)
+    return {leaf.excerpt for leaf in (*picked, *initial) if leaf.excerpt}
 
 
 def _found(path: Path, excerpts: Iterable[str]) -> frozenset[str]:

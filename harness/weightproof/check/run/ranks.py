@@ -96,6 +96,7 @@ class RankServer:
             )
             whole.output, whole.unread = whole.output | part.output, part.unread | whole.unread
             whole.owners, whole.places = part.owners | whole.owners, part.places | whole.places
+            whole.rows = [*whole.rows, *part.rows]
             whole.at_save = {}  # Each rank has its own, under the same paths.
             whole.ignored = sorted({*whole.ignored, *part.ignored})
         return whole

@@ -80,6 +80,10 @@ class _Jitted:
         if is_inside or self.is_step is False or _is_traced(jax, (arguments, keywords)):
             return self._compiled(*arguments, **keywords)
         named = _named(self, arguments, keywords)
+        if self._steps.evaluates:
+            self.is_step = False
+            self._steps.infer({}, named)
+            return self._compiled(*arguments, **keywords)
         shapes = {name: _shape(jax, value) for name, value in named.items()}
         self._steps.may_begin(arguments=named)  # The call may use up its arguments.
         _running.append(self)

@@ -1,6 +1,7 @@
 """Keras 3 on any backend. tf-keras is built alike, and shares all of this."""
 
 import sys
+import weakref
 from collections import Counter
 from functools import partial, wraps
 from types import FrameType
@@ -8,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from weightproof.state import plain, randomness
+from weightproof.state import arrays, plain, randomness
 from weightproof.state.arrays import Fingerprint
 from weightproof.state.support import Announcer, Lost, Support, by_class, is_a, is_known
 from weightproof.state.walk import Place, Turn, Walk
@@ -149,7 +150,11 @@ def _optimizer(walk: Walk, optimizer: Any, place: Place) -> None:
         elif isinstance(member, list) and not name.endswith("_variables"):
             for owner, slot in zip(owners, member, strict=False):
                 if is_variable(slot):
-                    variable(walk, slot, here._replace(path=f"{here.path}[{owner}]", kind="slot"))
+                    variable(
+                        walk,
+                        slot,
+                        here._replace(path=f"{here.path}[{owner}]", kind="slot", about=owner),
+                    )
         elif isinstance(member, int | float) and not name.startswith("_"):
             walk.visit(member, here.being("incidental"), partial(setattr, optimizer, name))
     variables = optimizer.variables
@@ -180,8 +185,53 @@ def observe(keras: Any, steps: Announcer) -> None:
         steps.is_open = False
         end(self, *arguments, **keywords)
 
+    if steps.takes_notes:
+        _observe_variables(keras.layers.Layer, steps)
+    if steps.evaluates:
+        _observe_inference(keras, steps)
     callbacks.on_epoch_begin = on_epoch
     callbacks.on_train_batch_begin, callbacks.on_train_batch_end = on_begin, on_end
+
+
+def _observe_variables(layers: Any, steps: Announcer) -> None:
+    add_weight, made = layers.add_weight, dict[tuple[int, str], weakref.ref[Any]]()
+
+    @wraps(add_weight)
+    def add_and_note(layer: Any, *arguments: Any, **keywords: Any) -> Any:
+        new = add_weight(layer, *arguments, **keywords)
+        if name := keywords.get("name"):
+            old = made.get((id(layer), name), lambda: None)()
+            if old is not None and any(old is one for one in layer.weights):
+                steps.note("made twice", lambda: [old, new], name)
+            made[id(layer), name] = weakref.ref(new)
+        return new
+
+    layers.add_weight = add_and_note
+
+
+def _observe_inference(keras: Any, steps: Announcer) -> None:
+    """A model that is called while it is being built or traced has nothing to be read yet."""
+    depth = 0
+
+    def observed(name: str) -> Any:
+        method = getattr(keras.Model, name)
+
+        @wraps(method)
+        def infer(model: Any, *arguments: Any, **keywords: Any) -> Any:
+            nonlocal depth
+            is_real = name != "__call__" or any(map(arrays.is_array, arguments[:1]))
+            if not depth and is_real and model.built and not is_known(sys._getframe(1)):
+                steps.infer({"model": model})
+            depth += 1
+            try:
+                return method(model, *arguments, **keywords)
+            finally:
+                depth -= 1
+
+        return infer
+
+    for name in ("__call__", "predict", "predict_on_batch", "evaluate"):
+        setattr(keras.Model, name, observed(name))
 
 
 def trainer(frame: FrameType) -> tuple[dict[str, Any], dict[str, Any]] | None:

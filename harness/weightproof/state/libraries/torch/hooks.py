@@ -9,6 +9,7 @@ from types import FunctionType
 from typing import Any
 
 from weightproof.state import variables
+from weightproof.state.libraries.torch import facts
 from weightproof.state.support import Announcer, frames
 
 _IDLE_CALLS = 64
@@ -83,6 +84,8 @@ def observe(torch: Any, steps: Announcer) -> None:
     optimizers = sys.modules["torch.optim.optimizer"]
     optimizers.register_optimizer_step_pre_hook(hooks.before_update)
     optimizers.register_optimizer_step_post_hook(lambda *_: hooks.end())
+    if steps.takes_notes:
+        facts.observe(torch, steps, hooks.optimizers)
 
 
 class _Token:

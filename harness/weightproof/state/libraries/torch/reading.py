@@ -18,7 +18,9 @@ def read(walk: Walk, value: Any, place: Place) -> bool:
     elif is_a(value, "torch.optim", "Optimizer"):
         _optimizer(walk, value, place)
     elif is_a(value, "torch.optim.lr_scheduler", "LRScheduler", "ReduceLROnPlateau"):
-        _scheduler(walk, value, walk.own(place, "scheduler", value, "torch").owning("declared"))
+        place = walk.own(place, "scheduler", value, "torch").owning("declared")
+        _scheduler(walk, value, place)
+        walk.later(Turn.SLOTS, place, lambda: _scheduled(walk, value, place))
     elif is_a(value, "torch.utils.data", "DataLoader", "Dataset"):
         # Not through state_dict(): on a stateful loader that starts an epoch, and draws a seed.
         if getattr(value, "persistent_workers", False):
@@ -51,6 +53,7 @@ def _model(walk: Walk, model: Any, place: Place) -> None:
     for name, module in model.named_modules(remove_duplicate=False):
         # A compiled model is the same model, whichever of the two runs compiled it.
         path = ".".join(filter(None, [place.path, name])).replace("._orig_mod", "")
+        walk.paths.setdefault(id(module), path)
         for key, parameter in module._parameters.items():
             if parameter is not None:
                 _parameter(walk, parameter, place, f"{path}.{key}")
@@ -129,6 +132,7 @@ def _optimizer(walk: Walk, optimizer: Any, place: Place) -> None:
             _optimizer(walk, inner, place)
         return
     place = walk.own(place, "optimizer", optimizer, "torch")._replace(kind="array")
+    walk.paths[id(optimizer)] = place.path
     walk.claim(optimizer.param_groups)
     walk.claim(optimizer.state)
     walk.later(Turn.SLOTS, place, lambda: _slots(walk, optimizer, place))
@@ -157,11 +161,17 @@ def _slots(walk: Walk, optimizer: Any, owner: Place) -> None:
             updates = place.at(f"{owner.path}.updates[{name}]")
             walk.add(updates, Fingerprint(f"in group {index}"), "updates", about=name)
             for key, slot in optimizer.state.get(parameter, {}).items():
-                here = place.at(f"{owner.path}.{key}[{name}]")
+                here = place._replace(path=f"{owner.path}.{key}[{name}]", about=name)
                 if arrays.is_array(slot):
                     walk.add_array(here, slot)
                 else:
                     walk.visit(slot, here)
+
+
+def _scheduled(walk: Walk, scheduler: Any, place: Place) -> None:
+    optimizer = walk.paths.get(id(getattr(scheduler, "optimizer", None)), "")
+    here = place.at(f"{place.path}.schedules").being("incidental")
+    walk.add(here, Fingerprint(optimizer), "schedules", about=optimizer)
 
 
 def _scheduler(walk: Walk, scheduler: Any, place: Place) -> None:

@@ -43,4 +43,10 @@ def _address(value: Any) -> int:
     return int(value.data_ptr()) if _is_dense(value) and not hasattr(value, "to_local") else 0
 
 
-ARRAYS = Arrays(lambda value: is_a(value, "torch", "Tensor"), _on_host, _disturbed, _address)
+def _version(value: Any) -> int:
+    return 0 if value.is_inference() else int(value._version)
+
+
+ARRAYS = Arrays(
+    lambda value: is_a(value, "torch", "Tensor"), _on_host, _disturbed, _address, _version
+)
