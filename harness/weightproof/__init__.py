@@ -4,10 +4,10 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from weightproof.check.api.forms import Command, Job, Loop
-    from weightproof.check.api.replay import reproduce
-    from weightproof.check.api.suite import assert_resumes, suite
-    from weightproof.check.api.watch import Watch
+    from weightproof.check.forms import Command, Job, Loop
+    from weightproof.check.replay import reproduce
+    from weightproof.check.suite import assert_resumes, suite
+    from weightproof.check.watch import Watch
 
 __all__ = ["Command", "Job", "Loop", "Watch", "assert_resumes", "reproduce", "suite"]
 
@@ -22,4 +22,4 @@ _MODULES = {
 def __getattr__(name: str) -> Any:
     if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(f"{__name__}.check.api.{_MODULES[name]}"), name)
+    return getattr(importlib.import_module(f"{__name__}.check.{_MODULES[name]}"), name)

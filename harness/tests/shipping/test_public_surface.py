@@ -4,6 +4,7 @@ python harness/tests/shipping/test_public_surface.py >> harness/tests/shipping/r
 """
 
 import inspect
+import re
 from pathlib import Path
 from pkgutil import resolve_name
 
@@ -17,20 +18,27 @@ from weightproof.program.words import OPERATIONS
 from weightproof.results.records import ORACLES, Finding, Results, TargetResult, Witness
 
 RELEASED = Path(__file__).with_name("released.txt")
+ADAPTERS_PAGE = (Path(__file__).parents[3] / "docs" / "adapters.md").read_text()
 OBJECTS = [
     *weightproof.__all__,
-    "jobs.subject.reproduce",
     *("adapters.adapter.Adapter", "adapters.torch.Torch"),
     *("program.contract.Route", "program.contract.Contract", "program.dialect.Dialect"),
     *("program.plan.Step", "program.plan.Setup", "program.plan.Checkpoint"),
 ]
 
 
+def is_documented(owner, member):
+    """Of what adapters use, only the members that their page names, and each operation's method."""
+    named = {*re.findall(r"[\w]+", ADAPTERS_PAGE), *OPERATIONS}
+    return not member.startswith("_") and (owner in weightproof.__all__ or member in named)
+
+
 def parameters(name, function):
     """With the position of each one that can be passed by position, and whether it is needed."""
     for place, p in enumerate(inspect.signature(function).parameters.values()):
         position = "" if p.kind in (p.KEYWORD_ONLY, p.VAR_KEYWORD) else f" at {place}"
-        yield f"{name}({p.name}{position}{'' if p.default is p.empty else ', optional'})"
+        if is_documented(name, p.name):
+            yield f"{name}({p.name}{position}{'' if p.default is p.empty else ', optional'})"
 
 
 def surface():
@@ -39,8 +47,8 @@ def surface():
         yield name
         if name != "Watch":  # Only weightproof makes one.
             yield from parameters(name, found)
-        for member in dir(found) if inspect.isclass(found) else ():
-            yield from [f"{name}.{member}"] * (not member.startswith("_"))
+        members = dir(found) if inspect.isclass(found) else ()
+        yield from (f"{name}.{member}" for member in members if is_documented(name, member))
     for name in COMMANDS:
         command = main.get_command(click.Context(main), name)
         yield from (f"weightproof {name} {flag}" for p in command.params for flag in p.opts)

@@ -6,7 +6,7 @@ from typing import Annotated, Literal, NamedTuple
 
 from pydantic import Field
 
-from weightproof.check.api.forms import MAX_STEPS
+from weightproof.check.forms import MAX_STEPS
 from weightproof.check.start import (
     FIRST_HASH_SEED,
     SECOND_HASH_SEED,

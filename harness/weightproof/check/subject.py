@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any
 
 from weightproof import environments
-from weightproof.check.api.forms import Command
 from weightproof.check.examine import generate, golden
 from weightproof.check.examine.control import Control, NoTwin
 from weightproof.check.examine.crashes import CrashExaminer
@@ -20,6 +19,7 @@ from weightproof.check.examine.questions import Questions
 from weightproof.check.explain import account, compared, wording
 from weightproof.check.explain.notes import Notes
 from weightproof.check.explain.remedies import SaveAndLoad
+from weightproof.check.forms import Command
 from weightproof.check.judge import one_run
 from weightproof.check.judge.idle import idle_copies
 from weightproof.check.judge.spread import MARGIN, REPEATS
@@ -416,9 +416,9 @@ class JobSubject(Subject[JobProgram]):
             gaps.append(wording.refused(sorted(self._experiments.refused)))
         cuts, limits, verbose = self._notes.cuts, control.limits, self._scope.verbose
         lines = compared.lines(control.restarts, control.products, cuts, verbose=verbose)
-        if questions := self._questions:
-            lines = itertools.chain(lines, questions.compared)
-            notes, gaps = [*questions.notes, *notes], [*questions.gaps, *gaps]
+        for answer in self._questions.answers.values() if self._questions else ():
+            lines = itertools.chain(lines, answer.compared)
+            notes, gaps = [*answer.notes, *notes], list(dict.fromkeys([*answer.gaps, *gaps]))
         update = {"errors": errors, "notes": notes, "not_checked": gaps, "compared": tuple(lines)}
         tried = tuple(limits.followed or limits.cuts)
         result = self._notes.onto(result.model_copy(update=update), control.restarts, tried)

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from weightproof import environments
-from weightproof.check.api.forms import Command
+from weightproof.check.forms import Command
 from weightproof.check.subject import JobSubject, Scope, locate, request
 from weightproof.cli import options
 from weightproof.errors import BadInput

@@ -5,7 +5,7 @@ from typing import Any
 
 from weightproof import environments
 from weightproof.adapters import registry
-from weightproof.check.api.forms import Command
+from weightproof.check.forms import Command
 from weightproof.check.program import JobProgram
 from weightproof.check.run.arguments import stored_resume
 from weightproof.check.subject import JobSubject, Scope

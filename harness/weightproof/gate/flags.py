@@ -47,7 +47,7 @@ FLAGS = {
         Flag(
             "evaluate",
             "COMMAND",
-            "A command that loads what training left in {dir}. It must run a model that was trained.",
+            "A command that uses what training left in {dir}. Its model must be a trained one.",
             repeats=True,
         ),
         Flag("resume-with", "COMMAND", "A whole command that goes on from {dir}, with changes."),

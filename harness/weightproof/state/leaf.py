@@ -100,6 +100,11 @@ class Leaf(NamedTuple):
             return np.empty(0)
 
     @property
+    def holder(self) -> str:
+        """The object that holds it, or its component if no library knows that object."""
+        return self.owner or self.component
+
+    @property
     def key(self) -> str:
         """Its name among the leaves of all ranks."""
         return self.path if self.rank is None else f"{self.path} on rank {self.rank}"

@@ -188,7 +188,7 @@ def _object(walk: Walk, value: Any, place: Place) -> bool:
     elif is_machinery and callable(value) and not place.top:
         return True  # A compiled function or a transform, whose insides are caches.
     visit_attributes(walk, value, place.being("incidental") if is_machinery else place, members)
-    return declares or bool(members or type(value).__dictoffset__)
+    return declares or bool(members or type(value).__dictoffset__) or type(value) is object
 
 
 def _is_record(value: object) -> bool:

@@ -27,9 +27,9 @@ SUPPORTED = frozenset(
 )
 STATELESS = frozenset(
     {
-        *("_io", "_thread", "_weakref", "asyncio", "concurrent", "contextlib", "logging"),
-        *("multiprocessing", "queue", "socket", "tempfile", "threading", "typing", "weakref"),
-        *("matplotlib", "rich", "tensorboard", "tqdm", "wandb", "weightproof"),
+        *("_abc", "_contextvars", "_io", "_thread", "_weakref", "asyncio", "concurrent"),
+        *("contextlib", "logging", "multiprocessing", "queue", "socket", "tempfile", "threading"),
+        *("typing", "weakref", "matplotlib", "rich", "tensorboard", "tqdm", "wandb", "weightproof"),
     }
 )
 """Packages whose objects hold no training state."""
@@ -47,7 +47,11 @@ FactKind = Literal[
     "initial statistics",  # This layer has normalised with a mean of 0 and a variance of 1.
     "untied",  # A conversion has made these two weights out of one.
     "made twice",  # A layer has made these two variables under one name.
-    "drops",  # This model is run with dropout on. The value says if its mode was set on purpose.
+    "traced with",  # A traced step has used these variables. The value tells the trace.
+    "saved late",  # This model's state_dict was saved after more training. The value says whence.
+    "loaded late",  # It was loaded back into the model, whose own memory it is.
+    "eval mode",  # This model was run in eval mode.
+    "training mode",  # It was run for inference, and its mode never set. The value says what acts.
     "missing keys",  # A load that was not strict has passed over the keys in the value.
 ]
 

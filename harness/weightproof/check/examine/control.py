@@ -7,8 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from weightproof.check.api.forms import MAX_STEPS
 from weightproof.check.explain import wording
+from weightproof.check.forms import MAX_STEPS
 from weightproof.check.judge.compare import CallPair, Comparison
 from weightproof.check.judge.files import Products
 from weightproof.check.judge.habits import Habits
@@ -150,6 +150,13 @@ class Control:
         return self._base._replace(
             calls=calls, origin=twin.folder_at(cut), hash_seed=SECOND_HASH_SEED, entropy=1
         )
+
+    def other_command(
+        self, words: tuple[str, ...], origin: Path | None, calls: tuple[UserCall, ...]
+    ) -> Start:
+        """Another command than the one that is checked, from a copy of a folder."""
+        entropy = int(origin is not None)
+        return self._base._replace(calls=calls, command=words, origin=origin, entropy=entropy)
 
     def place(self, cuts: Sequence[int]) -> None:
         """Find out where the restarts at these cuts go on from."""

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from hypothesis import strategies as st
 
-from weightproof.check.api.forms import MAX_STEPS
+from weightproof.check.forms import MAX_STEPS
 from weightproof.check.program import (
     SWEEP_STEPS,
     JobLimits,

@@ -4,13 +4,13 @@ from collections.abc import Iterator, Sequence
 from pprint import pformat
 from typing import NamedTuple
 
-from weightproof.check.api.forms import Command
 from weightproof.check.explain import remedies, wording
+from weightproof.check.forms import Command
 from weightproof.check.judge.blame import Cause
+from weightproof.check.judge.breach import Breach
 from weightproof.check.judge.compare import CallPair, Difference
 from weightproof.check.judge.generators import Redrawn, waiting_batch
 from weightproof.check.judge.harm import RunVerdict, StateChange
-from weightproof.check.judge.one_run.run import Breach
 from weightproof.check.judge.restarts import FROM_SCRATCH, Displacement, WrongStart
 from weightproof.check.program import JobProgram, PlannedCall, timeline
 from weightproof.check.recording import UserError

@@ -38,7 +38,7 @@ def lines(
             habits.is_state(leaf) and (owner or habits.is_like_a_weight(leaf) or not habits.trained)
         ):
             kind = owner.kind if owner and owner.kind in _PLURALS else "object"
-            groups[_PLURALS[kind]].append(leaf.owner or leaf.component)
+            groups[_PLURALS[kind]].append(leaf.holder)
     yield _sentence(groups, most)
     names = {name for reading in twin.readings for name in reading.written}
     left = products.of(twin.readings[-1])
@@ -61,7 +61,7 @@ def lines(
 def _other_variables(restarts: Restarts, state: set[str]) -> Iterator[str]:
     habits = restarts.habits
     moving = {habits.leaves[key].component for key in habits.moves}
-    others = {x.component for x in habits.leaves.values() if (x.owner or x.component) not in state}
+    others = {x.component for x in habits.leaves.values() if x.holder not in state}
     groups = {
         "only by their effects, since they are numbers, logs or made anew in each step": sorted(
             others & moving

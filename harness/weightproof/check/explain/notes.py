@@ -16,6 +16,7 @@ from weightproof.results.records import Grid, TargetResult
 from weightproof.state.leaf import Leaf
 
 NAMES_SHOWN, NAMES_IF_VERBOSE = 8, 200
+REASONS_SHOWN = 3
 
 _ERASED = "Different after a load or save, until a later step erased that"
 _UNDRAWN = "Not restored, but never drawn from"
@@ -141,8 +142,12 @@ class Notes:
             yield f"Nothing matches these patterns in `ignore`: {', '.join(unused)}."
 
     def _gaps(self) -> Iterator[str]:
-        for reason, paths in _by_reason(self._unread.items()):
-            yield f"{listing(paths, self._most)}: {reason}."
+        reasons = list(_by_reason(self._unread.items()))
+        if self._is_brief and len(reasons) > REASONS_SHOWN:
+            paths = sorted(self._unread, key=len)
+            yield f"{listing(paths)}: they could not be read. --verbose says why."
+        else:
+            yield from (f"{listing(paths, self._most)}: {reason}." for reason, paths in reasons)
         if self._ignored:
             yield f"{', '.join(sorted(self._ignored))}: ignored."
         if self._description.reseed:

@@ -54,6 +54,7 @@ DATA_NOT_FOLLOWED = (
     "Whether a changed restart skips or repeats data. That takes a torch run that ends after whole "
     "passes over rows which no augmentation changes."
 )
+STOPPED_BEFORE_THE_END = "Training was stopped before its end, since it is long. Shorten it."
 NO_RESUME = "Resuming, since --no-resume was given."
 ONLY_CHANGED = "Restarts of the command itself, since none of them loads a checkpoint."
 TOO_FEW_SAVES = (

@@ -71,7 +71,7 @@ class Habits:
 
     def is_spent(self, leaf: Leaf, index: int) -> bool:
         """Whether its object has done its work by this reading, like that of an earlier stage."""
-        last_move = self._last_moves.get(leaf.owner or leaf.component)
+        last_move = self._last_moves.get(leaf.holder)
         return self.has_ended and last_move is not None and last_move <= index
 
     @cached_property
@@ -113,7 +113,7 @@ class Habits:
     def _last_moves(self) -> dict[str, int]:
         last: dict[str, int] = {}
         for key, moves in self.moves.items():
-            name = self.leaves[key].owner or self.leaves[key].component
+            name = self.leaves[key].holder
             last[name] = max(last.get(name, 0), moves[-1])
         return last
 

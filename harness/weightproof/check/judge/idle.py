@@ -27,7 +27,7 @@ def idle_copies(restarts: Restarts) -> dict[str, list[Leaf]]:
     groups: dict[str, list[Leaf]] = {}
     for leaf in habits.first.values():
         if leaf.kind in ("weight", "average", "array") and leaf.role != "incidental":
-            groups.setdefault(leaf.owner or leaf.component, []).append(leaf)
+            groups.setdefault(leaf.holder, []).append(leaf)
     return {
         name: leaves
         for name, leaves in groups.items()

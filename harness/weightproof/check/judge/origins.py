@@ -5,6 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from weightproof.check.judge.habits import Habits
+from weightproof.check.recording import Reading
 from weightproof.state.leaf import Leaf
 
 Origin = tuple[str, int]
@@ -39,3 +40,11 @@ def parameters(leaves: Iterable[Leaf]) -> list[Leaf]:
     trainable = {(leaf.about, leaf.rank) for leaf in leaves if leaf.kind == "trainable"}
     weights = [x for x in leaves if x.kind in ("weight", "average") and x.shape and not x.aliases]
     return [x for x in weights if (x.path, x.rank) in trainable or not (trainable and x.owner)]
+
+
+def missed_keys(reading: Reading) -> str:
+    """A further sentence, if a load before this reading has passed over keys."""
+    facts = (fact for fact in reading.facts if fact.kind == "missing keys")
+    return next(
+        (f". The load{x.line} is not strict: it misses the key {x.value}" for x in facts), ""
+    )

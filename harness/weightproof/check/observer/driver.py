@@ -6,7 +6,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from weightproof.check.api.forms import Job
+from weightproof.check.forms import Job
 from weightproof.check.observer.reader import StateReader
 from weightproof.check.observer.startup import described
 from weightproof.check.recording import Reading

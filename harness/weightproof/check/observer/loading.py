@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from weightproof.check.api.forms import Command, Job, Loop
+from weightproof.check.forms import Command, Job, Loop
 from weightproof.check.observer.driver import Driver
 from weightproof.check.observer.startup import imported_versions, users_traceback
 from weightproof.check.start import Description

@@ -6,10 +6,10 @@ Its arguments are the file, the name, and the folders to import from.
 import sys
 from pathlib import Path
 
-from weightproof.check.api.forms import Job, Loop
-from weightproof.check.api.watch import Watch
+from weightproof.check.forms import Job, Loop
 from weightproof.check.observer import loading, startup
 from weightproof.check.observer.steps import Steps
+from weightproof.check.watch import Watch
 from weightproof.state.randomness import seed_global
 
 

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from itertools import pairwise
 from pathlib import Path
 
-from weightproof.check.api.forms import Command
+from weightproof.check.forms import Command
 from weightproof.check.run import folders
 from weightproof.errors import BadInput
 

@@ -11,8 +11,8 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
-from weightproof.check.api.forms import MAX_STEPS, Command
 from weightproof.check.explain import wording
+from weightproof.check.forms import MAX_STEPS, Command
 from weightproof.check.linux.listener import Listener, why_unavailable
 from weightproof.check.observer import startup
 from weightproof.check.recording import (

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
-from weightproof.check.api.forms import Command
+from weightproof.check.forms import Command
 from weightproof.check.recording import Reading, Recording, UserError
 from weightproof.check.run.experiments import Experiments
 from weightproof.check.run.launcher import BOOTSTRAP

@@ -73,6 +73,8 @@ def variable(walk: Walk, source: Any, place: Place) -> None:
     walk.names[id(source)] = place.path
     if hasattr(source, "_unique_id"):  # It is all that tf-keras's optimizers remember of it.
         walk.names[source._unique_id] = place.path
+    if is_variable(inner := vars(source).get("_value")):  # It is what TensorFlow's traces hold.
+        walk.names[id(inner)] = place.path
     walk.assigners[place.path] = source.assign
     values = np.array(source.numpy())
     values.flags.writeable = False  # It is a copy, so an experiment has to assign.

@@ -107,6 +107,9 @@ def _observe(tf: Any, steps: Announcer) -> None:
         finally:
             running.pop()
         if is_step.setdefault(self, False):
+            if steps.takes_notes:
+                trace = self.get_concrete_function(*arguments, **keywords)
+                steps.note("traced with", list(trace.trainable_variables).copy, str(id(trace)))
             finish(
                 batch=[one for one in tf.nest.flatten(arguments) if _is_tensor(one)], result=result
             )

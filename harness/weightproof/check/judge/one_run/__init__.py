@@ -5,12 +5,14 @@ Each failure rests on a fact that no sound practice explains. What is only suspi
 
 from collections.abc import Callable, Iterator
 
+from weightproof.check.judge.breach import Breach
 from weightproof.check.judge.one_run import averages, reassignment, round_trip, structure
-from weightproof.check.judge.one_run.run import Breach, Run
+from weightproof.check.judge.one_run.run import Run
 
 CHECKS: dict[str, tuple[Callable[[Run], Iterator[Breach]], ...]] = {
     "reassignment": (
         reassignment.replaced_weights,
+        reassignment.replaced_after_tracing,
         reassignment.scheduler_of_another_optimizer,
         reassignment.weights_cut_off,
         reassignment.flags_changed_after_tracing,
@@ -24,27 +26,24 @@ CHECKS: dict[str, tuple[Callable[[Run], Iterator[Breach]], ...]] = {
     ),
     "structure": (structure.ties_undone, structure.variables_made_twice),
     "replicas": (structure.replicas_drifting,),
-    "weight-round-trip": (round_trip.stale_saves,),
+    "weight-round-trip": (round_trip.stale_saves, round_trip.snapshots_that_follow),
 }
 
 
 def breaches(run: Run) -> Iterator[tuple[str, Breach]]:
-    return (
-        (oracle, one) for oracle, checks in CHECKS.items() for check in checks for one in check(run)
-    )
+    for oracle, checks in CHECKS.items():
+        yield from ((oracle, breach) for check in checks for breach in check(run))
 
 
 def exercised(run: Run) -> dict[str, int]:
     """How many things each oracle had to look at."""
-    weights = run.weights.values()
+    weights, files = run.weights.values(), run.recording.readings[-1].files.values()
     return {
         "reassignment": len(weights),
         "ema-persistence": len(run.habits.averages) + len(averages.copies(run)),
         "structure": len(weights),
         "replicas": sum(leaf.rank is not None for leaf in weights),
-        "weight-round-trip": sum(
-            bool(file.holds) for file in run.recording.readings[-1].files.values()
-        ),
+        "weight-round-trip": sum(bool(file.holds) for file in files),
     }
 
 

@@ -5,7 +5,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from weightproof.check.judge.one_run.run import Breach, Run, by_owner, some
+from weightproof.check.judge.breach import Breach, by_owner, some
+from weightproof.check.judge.one_run.run import Run
 from weightproof.state.leaf import Leaf
 
 
@@ -14,91 +15,106 @@ def replaced_weights(run: Run) -> Iterator[Breach]:
 
     Either alone is sound: a GAN's other half gets gradients, and master weights are in no model.
     """
-    with_gradient, owners = run.paths("gradient"), run.recording.readings[-1].owners
-    left_out = [
-        leaf
-        for path, leaf in run.weights.items()
-        if path in with_gradient and path not in run.optimized and not run.moves(leaf)
-    ]
+    with_gradient = {path: step for step, fact in run.facts("gradient") for path in fact.paths}
+    replacements = {path: (n, fact) for n, fact in run.facts("replaced") for path in fact.paths}
+    held = {link.about for link in run.habits.last.values() if link.kind == "updates"}
     orphans = [
-        leaf
+        path
         for path, leaf in run.weights.items()
-        if path in run.optimized and path not in with_gradient and not run.moves(leaf)
-        if leaf.owner == run.optimized[path] or leaf.owner not in owners
+        if leaf.owner == run.optimized.get(path) and not (path in with_gradient or run.moves(leaf))
     ]
-    for model, leaves in by_owner(left_out).items():
-        facts = [(n, f) for n, f in run.facts("replaced") if {x.path for x in leaves} & {*f.paths}]
-        step, fact = facts[0] if facts else (0, None)
-        if fact or orphans:
-            leaves = [
-                leaf for leaf in leaves if not fact or any(leaf.path in f.paths for _, f in facts)
-            ]
-            optimizer = run.named(run.optimized[orphans[0].path]) if orphans else "the optimizer"
-            line = f" at {fact.lines[0]}" if fact and fact.lines else ""
-            what = f"{some(leaves)} gets gradients, but {optimizer} holds the one that it replaced{line}"
-            remedy = f"make the optimizer after the weight has been replaced{line}"
-            yield Breach(model, step + 1, "never trained", what, remedy)
+
+    def is_left_out(leaf: Leaf) -> bool:
+        if leaf.path not in replacements and (leaf.path in run.optimized or not orphans):
+            return False
+        step, _ = replacements.get(leaf.path, (0, None))
+        is_idle = leaf.path not in held and all(n <= step for n in run.moves(leaf))
+        return is_idle and with_gradient.get(leaf.path, 0) > step
+
+    for model, leaves in by_owner(filter(is_left_out, run.weights.values())).items():
+        leaves = [leaf for leaf in leaves if leaf.path in replacements] or leaves
+        step, fact = replacements.get(leaves[0].path, (0, None))
+        optimizer = run.named(run.optimized[orphans[0]]) if orphans else "the optimizer"
+        line = f" at {fact.lines[0]}" if fact and fact.lines else ""
+        gets = "gets" if len(leaves) == 1 else "get"
+        what = f"{some(leaves)} {gets} gradients, but {optimizer} holds what was replaced{line}"
+        remedy = f"make the optimizer after the replacement{line}, or copy into the old weights"
+        keys = {leaf.key for leaf in leaves}
+        yield Breach(model, step + 1, "never trained", what, remedy, keys)
+
+
+def replaced_after_tracing(run: Run) -> Iterator[Breach]:
+    """A traced step goes on training a variable after the model has been given another."""
+    last_step = run.recording.steps
+    for (_, before), (step, after) in pairwise(run.facts("traced with")):
+        if before.value != after.value:  # It is another trace.
+            continue
+        dropped = (old for old, new in zip(before.paths, after.paths, strict=True) if old != new)
+        weights = (run.weights[path] for path in dropped if path in run.weights)
+        stale = [x for x in weights if x.key in run.habits.last and run.moves(x)[-1:] == [step]]
+        for model, leaves in by_owner(stale).items() if step < last_step - 1 else ():
+            what = (
+                f"{some(leaves)} was replaced after step {step}, but the traced step{after.line} "
+                "goes on training the old variable"
+            )
+            remedy = "assign the new values to the old variable, or trace the step anew"
+            keys = {leaf.key for leaf in leaves}
+            yield Breach(model, step + 1, "never trained", what, remedy, keys)
 
 
 def scheduler_of_another_optimizer(run: Run) -> Iterator[Breach]:
     """The scheduled optimizer never steps, and another one over the same weights keeps its rate."""
     stepped = {fact.paths[0] for _, fact in run.facts("updated")}
-    links = [leaf for leaf in run.leaves.values() if leaf.kind == "updates"]
-    changing = {x.owner for x in run.leaves.values() if x.kind == "setting" and run.moves(x)}
-    for link in (leaf for leaf in run.leaves.values() if leaf.kind == "schedules"):
-        scheduled = {leaf.about for leaf in links if leaf.owner == link.about}
-        others = {leaf.owner for leaf in links if leaf.about in scheduled} & stepped - changing
-        if others and link.about in changing - stepped:
+    changing = {setting.owner for setting in run.of_kind("setting") if run.moves(setting)}
+    links = run.of_kind("updates")
+    for schedule in run.of_kind("schedules"):
+        weights = {link.about for link in links if link.owner == schedule.about}
+        others = {link.owner for link in links if link.about in weights} & stepped - changing
+        if others and schedule.about in changing - stepped:
+            scheduler, optimizer = schedule.owner, min(others)
             what = (
-                f"{run.named(link.owner)} changes the rate of an optimizer that never steps. "
-                f"{run.named(min(others))} updates the same weights, at a rate that never changes"
+                f"{run.named(scheduler)} changes the rate of an optimizer that never steps. "
+                f"{run.named(optimizer)} updates the same weights, at a rate that never changes"
             )
-            yield Breach(
-                link.owner, 1, "never applied", what, f"make {link.owner} anew from {min(others)}"
-            )
+            remedy = f"make {scheduler} anew from {optimizer}"
+            yield Breach(scheduler, 1, "never applied", what, remedy)
 
 
 def weights_cut_off(run: Run) -> Iterator[Breach]:
-    """A weight in an optimizer is used in a checkpoint that no gradient enters, and never gets one."""
-    paths = run.paths("cut off") & run.optimized.keys() - run.paths("gradient")
-    trainable = {
-        x.about for x in run.leaves.values() if x.kind == "trainable" and x.value == "True"
-    }
-    leaves = (leaf for path, leaf in run.weights.items() if path in paths & trainable)
-    for model, cut in by_owner(leaves).items() if run.paths("updated") else ():
-        fact = next(fact for _, fact in run.facts("cut off") if cut[0].path in fact.paths)
+    """An optimizer's weight is used only in a checkpoint that no gradient enters."""
+    paths = run.paths("cut off") & run.optimized.keys() & run.trainable - run.paths("gradient")
+    weights = (leaf for path, leaf in run.weights.items() if path in paths)
+    for model, leaves in by_owner(weights).items() if run.paths("updated") else ():
+        fact = next(fact for _, fact in run.facts("cut off") if leaves[0].path in fact.paths)
         what = (
-            f"{some(cut)} of {run.named(model)} are used{fact.line}, but never get a gradient: they "
-            "lie in a reentrant checkpoint, none of whose inputs requires one"
+            f"no gradient reaches {some(leaves)} of {run.named(model)}: they are used{fact.line} "
+            "in a reentrant checkpoint, none of whose inputs requires a gradient"
         )
-        remedy = (
-            "checkpoint with use_reentrant=False, or make the checkpoint's input require a gradient"
-        )
+        remedy = "checkpoint with use_reentrant=False, or make an input require a gradient"
         yield Breach(model, 1, "never trained", what, remedy)
 
 
 def flags_changed_after_tracing(run: Run) -> Iterator[Breach]:
-    """Keras reads `trainable` as it traces a step, so a later change has no effect until `compile`."""
+    """Keras reads `trainable` as it traces a step, so a later change needs another `compile`."""
     states, owners = run.habits.states, run.recording.readings[-1].owners
-    flags = (x for x in run.leaves.values() if x.kind == "trainable" and x.about in run.weights)
-    for model, own in by_owner(x for x in flags if run.moves(x)).items():
+    changing = (x for x in run.of_kind("trainable") if x.about in run.weights and run.moves(x))
+    for model, flags in by_owner(changing).items():
         if model not in owners or owners[model].library != "keras":
             continue
-        changes = sorted({index for flag in own for index in run.moves(flag)})
+        changes = sorted({index for flag in flags for index in run.moves(flag)})
         for start, end in pairwise([*changes, len(states) - 1]):
             steps = set(range(start + 1, end + 1))
-            for value, label in (("True", "never trained"), ("False", "still trained")):
-                changed = [
-                    x for x in own if start in run.moves(x) and states[start][x.key].value == value
-                ]
-                weights = [run.weights[flag.about] for flag in changed]
-                moves = [steps.intersection(run.moves(weight)) for weight in weights]
-                is_ignored = not any(moves) if value == "True" else all(m == steps for m in moves)
+            now = [states[start][flag.key] for flag in flags if start in run.moves(flag)]
+            for value, label, wrong in (
+                ("True", "never trained", set()),
+                ("False", "still trained", steps),
+            ):
+                weights = [run.weights[flag.about] for flag in now if flag.value == value]
+                is_ignored = all(steps.intersection(run.moves(x)) == wrong for x in weights)
                 if weights and len(steps) > 1 and is_ignored:
-                    layer = next(filter(None, (flag.access for flag in changed)), model)
                     what = (
-                        f"{some(weights)} of the layer {layer} got trainable={value} after the step "
-                        "was traced, which has no effect"
+                        f"trainable={value} is set on {some(weights)} after the step was traced, "
+                        "which has no effect"
                     )
                     remedy = "end fit, set trainable, call compile again, and then go on with fit"
                     keys = {weight.key for weight in weights}
@@ -110,42 +126,36 @@ def decay_without_gradient(run: Run) -> Iterator[Breach]:
 
     That is harmless for an idle expert, so it counts only if the loss depends on the weight.
     """
-    states = run.habits.states
-    blank = {
-        x.layout
-        for x in run.leaves.values()
-        if x.role == "declared" and x.shape and not x.numbers.any()
+    arrays = (x for x in run.leaves.values() if x.role == "declared" and x.shape)
+    with_empty_slots = {leaf.layout for leaf in arrays if not leaf.numbers.any()}
+    factors = {
+        leaf: factor
+        for leaf in run.weights.values()
+        if leaf.layout in with_empty_slots and len(set(leaf.numbers)) > 1
+        if 0 < (factor := _shrinking(run, leaf)) < 1 - 1e-4
     }
-
-    def only_shrinks(leaf: Leaf) -> bool:
-        pairs = [
-            (states[n - 1][leaf.key].numbers, states[n][leaf.key].numbers)
-            for n in run.moves(leaf)
-            if leaf.key in states[n]
-        ]
-        factors = [np.linalg.norm(new) / (np.linalg.norm(old) or 1) for old, new in pairs]
-        uniform = all(
-            np.allclose(new, f * old, 1e-6, 0) for f, (old, new) in zip(factors, pairs, strict=True)
-        )
-        return len(pairs) > 2 and uniform and min(factors) > 0 and np.prod(factors) < 1 - 1e-4
-
-    candidates = (x for x in run.weights.values() if x.layout in blank and len(set(x.numbers)) > 1)
-    for owner, leaves in by_owner(filter(only_shrinks, candidates)).items():
-        kept = np.linalg.norm(leaves[0].numbers) / np.linalg.norm(
-            states[run.moves(leaves[0])[0] - 1][leaves[0].key].numbers
-        )
+    for owner, leaves in by_owner(factors).items():
         what = (
             f"{some(leaves)} is used and never has a gradient, yet the update shrinks it: to "
-            f"{kept:.4g} of its size in {len(states) - 1} steps"
+            f"{factors[leaves[0]]:.4g} of its size in {run.recording.steps} steps"
         )
         remedy = "leave it out of the optimizer's parameters, or mask it out of the weight decay"
         yield Breach(owner, run.moves(leaves[0])[0], "not frozen", what, remedy, if_used=leaves)
 
 
 def idle_weights(run: Run) -> Iterator[str]:
-    trainable = {
-        x.about for x in run.leaves.values() if x.kind == "trainable" and x.value == "True"
-    }
-    meant = trainable & (run.optimized.keys() | run.paths("gradient"))
+    meant = run.trainable & (run.optimized.keys() | run.paths("gradient"))
     if idle := [x for path, x in run.weights.items() if path in meant and not run.moves(x)]:
         yield f"Trainable, but never changed in {run.recording.steps} steps: {some(idle)}."
+
+
+def _shrinking(run: Run, leaf: Leaf) -> float:
+    """The factor by which the run has scaled it, or 1 if any change was more than a scaling."""
+    states, moves, total = run.habits.states, run.moves(leaf), 1.0
+    for index in (n for n in moves if leaf.key in states[n]):
+        old, new = (states[n][leaf.key].numbers for n in (index - 1, index))
+        factor = float(np.linalg.norm(new) / (np.linalg.norm(old) or 1))
+        if old.shape != new.shape or not np.allclose(new, factor * old, 1e-6, 0):
+            return 1.0
+        total *= factor
+    return total if len(moves) > 2 else 1.0

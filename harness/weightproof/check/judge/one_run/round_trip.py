@@ -1,8 +1,10 @@
 """What a save writes is what the model holds then."""
 
+from collections import Counter
 from collections.abc import Iterator
 
-from weightproof.check.judge.one_run.run import Breach, Run, by_owner
+from weightproof.check.judge.breach import Breach, by_owner
+from weightproof.check.judge.one_run.run import Run
 from weightproof.check.recording import family
 
 
@@ -11,34 +13,45 @@ def stale_saves(run: Run) -> Iterator[Breach]:
 
     A best model may be old too, and a frozen reference may be saved beside the trained one.
     """
-    first, readings = run.habits.first, run.recording.readings
-    written = [
-        (n, name, r.files[name])
-        for n, r in enumerate(readings)
-        for name in r.written
-        if n and name in r.files
+    habits = run.habits
+    writes = [
+        (step, name, reading.files[name].holds)
+        for step, reading in enumerate(run.recording.readings)
+        for name in reading.written
+        if step and name in reading.files
     ]
-    found = frozenset().union(*(file.holds for _, _, file in written))
-    trained = (
-        x
-        for p, x in run.weights.items()
-        if x.key in first and (p in run.optimized or not run.optimized)
-    )
-    for model, leaves in by_owner(trained).items():
-        initial = {first[x.key].excerpt for x in leaves if x.excerpt != first[x.key].excerpt}
-        later = {
-            state[x.key].excerpt for state in run.habits.states for x in leaves if x.key in state
-        }
-        idle = {
-            first[x.key].excerpt
-            for x in run.habits.leaves.values()
-            if x.key in first and x.owner != model and x.role == "declared"
-        }
-        stale = [(n, name) for n, name, file in written if file.holds & initial - idle]
-        if stale and not found & (later - {first[leaf.key].excerpt for leaf in leaves}):
+    saved = frozenset().union(*(holds for _, _, holds in writes))
+    trained = (run.weights[path] for path in run.optimized or run.weights if path in run.weights)
+    for model, leaves in by_owner(x for x in trained if x.key in habits.first).items():
+        initial = {habits.first[leaf.key].excerpt for leaf in leaves}
+        later = {state[x.key].excerpt for state in habits.states for x in leaves if x.key in state}
+        still_held = {leaf.excerpt for leaf in habits.last.values() if leaf.role == "declared"}
+        stale = [(step, name) for step, name, holds in writes if holds & initial - still_held]
+        if stale and saved.isdisjoint(later - initial):
             step, name = stale[0]
-            stack = run.recording.wrote.get(family(name))
-            line = f" ({stack[0]})" if stack else ""
-            what = f"{name} is written after step {step}{line} with the weights that {run.named(model)} began with"
+            line = "".join(f" ({line})" for line in run.recording.wrote.get(family(name), ())[:1])
+            what = (
+                f"{name} is written after step {step}{line} with the weights that "
+                f"{run.named(model)} began with"
+            )
             remedy = "take the weights from the model as you save, and not from a copy made before"
             yield Breach(model, step, "stale weights", what, remedy, {leaf.key for leaf in leaves})
+
+
+def snapshots_that_follow(run: Run) -> Iterator[Breach]:
+    """A `state_dict` is kept while training goes on, and then loaded back, or saved once.
+
+    One that is made once and saved again and again is meant to follow the model.
+    """
+    saves = list(run.facts("saved late"))
+    times = Counter(fact.value for _, fact in saves)
+    uses = [(step, fact, "saved") for step, fact in saves if times[fact.value] == 1]
+    uses += [(step, fact, "loaded back") for step, fact in run.facts("loaded late")]
+    for step, fact, use in uses:
+        model = fact.paths[0] or "the model"
+        what = (
+            f"the state_dict that is {use}{fact.line} was taken {fact.value}, but has followed "
+            f"{model} since: it holds the weights of step {step}"
+        )
+        remedy = "keep copy.deepcopy of the state_dict, whose tensors are the model's own"
+        yield Breach(model, step, "not a snapshot", what, remedy)

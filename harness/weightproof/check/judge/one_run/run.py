@@ -1,29 +1,13 @@
-"""One run as its oracles see it, and what they say of it."""
+"""One uninterrupted run, as its oracles see it."""
 
-from collections.abc import Iterable, Iterator, Sequence, Set
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
 
 from weightproof.check.judge.habits import Habits
 from weightproof.check.recording import Fact, Recording
-from weightproof.results.records import Kind
-from weightproof.state.leaf import Leaf
+from weightproof.state.leaf import Leaf, LeafKind
 from weightproof.state.support import FactKind
-
-
-class Breach(NamedTuple):
-    component: str
-    step: int
-    """The first step that it affects."""
-    label: str
-    what: str
-    remedy: str
-    keys: Set[str] = frozenset()
-    """The leaves that it makes wrong. A restart that gets these wrong shows nothing new."""
-    if_used: Sequence[Leaf] = ()
-    """It counts only if an experiment shows that training depends on these."""
-    kind: Kind = "defect"
 
 
 @dataclass
@@ -39,6 +23,9 @@ class Run:
     def paths(self, kind: FactKind) -> set[str]:
         return {path for _, fact in self.facts(kind) for path in fact.paths}
 
+    def of_kind(self, kind: LeafKind) -> list[Leaf]:
+        return [leaf for leaf in self.leaves.values() if leaf.kind == kind]
+
     @cached_property
     def leaves(self) -> dict[str, Leaf]:
         """Those of the first rank, by path. Facts are noted there."""
@@ -46,36 +33,24 @@ class Run:
 
     @cached_property
     def weights(self) -> dict[str, Leaf]:
-        leaves = self.leaves.items()
-        return {p: x for p, x in leaves if (x.kind, x.role) == ("weight", "declared") and x.shape}
+        return {x.path: x for x in self.of_kind("weight") if x.role == "declared" and x.shape}
+
+    @cached_property
+    def trainable(self) -> set[str]:
+        return {flag.about for flag in self.of_kind("trainable") if flag.value == "True"}
 
     @cached_property
     def optimized(self) -> dict[str, str]:
         """For each weight that an optimizer has ever held, that optimizer."""
-        return {leaf.about: leaf.owner for leaf in self.leaves.values() if leaf.kind == "updates"}
+        return {link.about: link.owner for link in self.of_kind("updates")}
 
     def moves(self, leaf: Leaf) -> list[int]:
-        """Its first appearance is no change."""
-        return [
-            n for n in self.habits.moves.get(leaf.key, ()) if leaf.key in self.habits.states[n - 1]
-        ]
+        """The readings at which it has changed. Its first appearance is no change."""
+        states = self.habits.states
+        return [n for n in self.habits.moves.get(leaf.key, ()) if leaf.key in states[n - 1]]
 
     def named(self, path: str) -> str:
         """With the line that first assigns its variable, if that is known."""
         variable = next((x.variable for x in self.leaves.values() if path in (x.path, x.owner)), "")
         place = self.recording.readings[-1].places.get(variable)
         return f"{path} ({place})" if place else path
-
-
-def some(leaves: Iterable[Leaf]) -> str:
-    first, *others = dict.fromkeys(leaf.path.removesuffix("._raw_value") for leaf in leaves)
-    return first + (
-        f" and {len(others)} more" if len(others) > 1 else "".join(f" and {x}" for x in others)
-    )
-
-
-def by_owner(leaves: Iterable[Leaf]) -> dict[str, list[Leaf]]:
-    groups: dict[str, list[Leaf]] = {}
-    for leaf in leaves:
-        groups.setdefault(leaf.owner or leaf.component, []).append(leaf)
-    return groups

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from functools import wraps
+from functools import partial, wraps
 from typing import Any
 
 from weightproof.state import arrays
@@ -12,10 +12,10 @@ from weightproof.state.support import Announcer, FactKind, is_a
 def observe(torch: Any, steps: Announcer, optimizers: Iterable[Any]) -> None:
     """`optimizers` are all that exist at any time."""
     facts, module = _Facts(torch, steps, optimizers), torch.nn.Module
-    _around(module, "_call_impl", facts.call)
-    _around(module, "_apply", facts.convert)
-    _around(module, "load_state_dict", facts.load)
-    _around(module, "train", facts.set_mode)
+    around(module, "_call_impl", facts.call)
+    around(module, "_apply", facts.convert)
+    around(module, "load_state_dict", facts.load)
+    around(module, "train", facts.set_mode)
     torch.nn.modules.module.register_module_parameter_registration_hook(facts.replace)
     torch.nn.modules.module.register_module_module_registration_hook(facts.replace)
     hooks = sys.modules["torch.optim.optimizer"]
@@ -24,7 +24,7 @@ def observe(torch: Any, steps: Announcer, optimizers: Iterable[Any]) -> None:
     steps.after_import("torch.utils.checkpoint", facts.observe_checkpoints)
 
 
-def _around(owner: Any, name: str, observer: Callable[..., Any]) -> None:
+def around(owner: Any, name: str, observer: Callable[..., Any]) -> None:
     """Compiled code gets the original, so that nothing of ours is traced."""
     original, compiler = getattr(owner, name), sys.modules["torch"].compiler
 
@@ -32,7 +32,8 @@ def _around(owner: Any, name: str, observer: Callable[..., Any]) -> None:
     def observed(*arguments: Any, **keywords: Any) -> Any:
         if compiler.is_compiling():
             return original(*arguments, **keywords)
-        return observer(lambda: original(*arguments, **keywords), *arguments[:1])
+        given = (*arguments, *keywords.values())
+        return observer(lambda: original(*arguments, **keywords), *given)
 
     setattr(owner, name, observed)
 
@@ -47,12 +48,14 @@ class _Facts:
         self._probes: dict[int, tuple[Any, int]] = {}
         """For each optimizer, one of its weights, and that weight's version after the update."""
 
-    def call(self, proceed: Callable[[], Any], module: Any) -> Any:
+    def call(self, proceed: Callable[[], Any], module: Any, *_: Any) -> Any:
         is_outermost = not self._calls
         if self._steps.evaluates and is_outermost:
             self._infer(module)
         elif is_outermost or is_a(module, "torch.nn.parallel", "DistributedDataParallel"):
             self._use(module)
+        if is_outermost and not module.training:
+            self._once("eval mode", [module])
         if self._cuts:
             self._once("cut off", module.parameters(recurse=False))
         if not module.training and _has_initial_statistics(module, self._noted):
@@ -63,7 +66,7 @@ class _Facts:
         finally:
             self._calls -= 1
 
-    def convert(self, proceed: Callable[[], Any], module: Any) -> Any:
+    def convert(self, proceed: Callable[[], Any], module: Any, *_: Any) -> Any:
         ties = [] if self._conversions else list(_ties(module))
         self._conversions += 1
         try:
@@ -72,10 +75,10 @@ class _Facts:
             self._conversions -= 1
         for names in ties:
             if len({id(module.get_parameter(name)) for name in names}) > 1:
-                self._steps.note("untied", lambda n=names: list(map(module.get_parameter, n)))  # type: ignore[misc]
+                self._steps.note("untied", partial(_parameters, module, names))
         return result
 
-    def load(self, proceed: Callable[[], Any], module: Any) -> Any:
+    def load(self, proceed: Callable[[], Any], module: Any, *_: Any) -> Any:
         result = proceed()
         if missing := getattr(result, "missing_keys", None):
             unexpected = "".join(
@@ -84,7 +87,7 @@ class _Facts:
             self._steps.note("missing keys", lambda: [module], f"{missing[0]}{unexpected}")
         return result
 
-    def set_mode(self, proceed: Callable[[], Any], module: Any) -> Any:
+    def set_mode(self, proceed: Callable[[], Any], module: Any, *_: Any) -> Any:
         self._noted.add(("mode", id(module)))
         return proceed()
 
@@ -135,19 +138,20 @@ class _Facts:
             if is_training:
                 del self._probes[key]
                 if weight._version != version:
-                    self._steps.note("touched", lambda w=weight: [w])  # type: ignore[misc]
+                    self._steps.note("touched", [weight].copy)
             elif ("evaluated", mark := hash((id(weight), weight._version))) not in self._noted:
                 self._noted.add(("evaluated", mark))
-                self._steps.note("evaluated", lambda w=weight: [w], _sample(weight))  # type: ignore[misc]
+                self._steps.note("evaluated", [weight].copy, _sample(weight))
 
     def _infer(self, module: Any) -> None:
         """A model is read again only if it has been loaded since."""
         versions = [0 if w.is_inference() else w._version for w in module.parameters()]
         if versions and ("inferred", mark := hash((id(module), *versions))) not in self._noted:
             self._noted.add(("inferred", mark))
-            if any(map(_drops, module.modules())):
-                on_purpose = ("mode", id(module)) in self._noted
-                self._steps.note("drops", lambda: [module], "on purpose" if on_purpose else "")
+            parts = list(module.modules())
+            acting = [name for name, acts in _MODES.items() if any(map(acts, parts))]
+            if acting and not any(("mode", id(part)) in self._noted for part in parts):
+                self._steps.note("training mode", lambda: [module], acting[0])
             self._steps.infer({"model": module})
 
     def _once(self, kind: FactKind, objects: Iterable[Any]) -> None:
@@ -166,6 +170,10 @@ def _sample(weight: Any) -> str:
         return arrays.sample(weight)
     except Exception:
         return ""
+
+
+def _parameters(module: Any, names: Iterable[str]) -> list[Any]:
+    return [module.get_parameter(name) for name in names]
 
 
 def _ties(module: Any) -> Iterator[tuple[str, str]]:
@@ -193,3 +201,11 @@ def _drops(module: Any) -> bool:
     return (
         is_a(module, "torch.nn.modules.dropout", "_DropoutNd") and module.training and module.p > 0
     )
+
+
+def _normalises_by_batch(module: Any) -> bool:
+    is_batch_norm = is_a(module, "torch.nn.modules.batchnorm", "_BatchNorm")
+    return is_batch_norm and module.training and module.track_running_stats
+
+
+_MODES = {"dropout": _drops, "batch statistics": _normalises_by_batch}

@@ -9,7 +9,7 @@ from types import FunctionType
 from typing import Any
 
 from weightproof.state import variables
-from weightproof.state.libraries.torch import facts
+from weightproof.state.libraries.torch import facts, snapshots
 from weightproof.state.support import Announcer, frames
 
 _IDLE_CALLS = 64
@@ -86,6 +86,7 @@ def observe(torch: Any, steps: Announcer) -> None:
     optimizers.register_optimizer_step_post_hook(lambda *_: hooks.end())
     if steps.takes_notes:
         facts.observe(torch, steps, hooks.optimizers)
+        snapshots.observe(torch, steps)
 
 
 class _Token:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from weightproof.check.api.forms import Command, Job, Loop
+from weightproof.check.forms import Command, Job, Loop
 from weightproof.errors import BadInput
 
 # The rest of weightproof is imported late, since workers import the test's module and lack the

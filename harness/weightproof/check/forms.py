@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path, PurePath
 from typing import Any
 
-from weightproof.check.api.watch import Watch
+from weightproof.check.watch import Watch
 from weightproof.errors import BadInput
 
 MAX_STEPS = 1000

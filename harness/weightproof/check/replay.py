@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Sequence
 
-from weightproof.check.api.forms import Command
+from weightproof.check.forms import Command
 from weightproof.check.program import JobProgram
 from weightproof.check.subject import JobSubject, Scope
 from weightproof.workers.environment import Environment
