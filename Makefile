@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
 
-.PHONY: check test slow nightly history replays installs lint
+.PHONY: check test slow corpus nightly history replays installs lint
 
 check: $(READY)  ## Search every installed framework, and write reports/latest.
 	$(BIN)/weightproof run $(FLAGS)
@@ -14,7 +14,13 @@ test: $(READY)  ## The harness's own tests, then the properties.
 
 slow: $(READY)  ## The tests that take too long, or install too much, for every commit.
 	$(BIN)/python -m pip install --quiet -r requirements/tested.txt -r requirements/jobs.txt
-	$(BIN)/pytest -m nightly
+	$(BIN)/pytest -m nightly --ignore properties/corpus
+
+corpus:  ## Published trainers, in an environment of their own.
+	test -x build/corpus/bin/python || $(PYTHON) -m venv build/corpus
+	build/corpus/bin/pip install --quiet -r requirements/corpus.txt -e .
+	build/corpus/bin/pip install --quiet --no-deps -r requirements/corpus-alone.txt
+	build/corpus/bin/pytest -m nightly properties/corpus
 
 nightly: $(READY)  ## Fresh seeds, a time budget and the canary.
 	$(BIN)/weightproof run --profile nightly $(FLAGS)

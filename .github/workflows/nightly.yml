@@ -112,7 +112,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        suite: [history, slow]
+        suite: [history, slow, corpus]
     runs-on: ubuntu-latest
     timeout-minutes: 180
     steps:

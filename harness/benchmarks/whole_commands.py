@@ -26,16 +26,19 @@ class Cost(NamedTuple):
 
 
 def cost(
-    *arguments: str, statuses: tuple[int, ...] = (0,), variables: Mapping[str, str] = {}
+    *arguments: str,
+    statuses: tuple[int, ...] = (0,),
+    variables: Mapping[str, str] = {},
+    cwd: str = "",
 ) -> Cost:
-    """Of `python ARGUMENTS`, in an empty folder."""
+    """Of `python ARGUMENTS`, in an empty folder unless `cwd` is given."""
     # Otherwise the time of a process that outlives its parent would be counted nowhere.
     ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     began, spent, memory, disk = time.monotonic(), sum(os.times()[2:4]), 0, 0
     with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile("w+") as log:
         settings = {"OMP_WAIT_POLICY": "PASSIVE", **os.environ, "TMPDIR": folder, **variables}
         command = [sys.executable, *arguments]
-        process = subprocess.Popen(command, cwd=folder, env=settings, stdout=log, stderr=log)
+        process = subprocess.Popen(command, cwd=cwd or folder, env=settings, stdout=log, stderr=log)
         while process.poll() is None:
             time.sleep(0.2)
             with contextlib.suppress(psutil.Error, OSError):

@@ -1,6 +1,7 @@
 """Lightning's ModelCheckpoint, with the two hooks that keep the random state."""
 
 import argparse
+import os
 import tempfile
 
 import lightning
@@ -28,10 +29,11 @@ class Regression(lightning.LightningModule):
 
 
 parser = argparse.ArgumentParser()
-parser.add_argument("--save", choices=["copy", "link", "other-disk"], default="copy")
+parser.add_argument("--save", choices=["renamed", "link", "moved"], default="renamed")
 way = parser.parse_args().save
-if way == "other-disk":  # Lightning writes a checkpoint into the temporary folder, and moves it.
-    tempfile.tempdir = "/dev/shm"
+if way != "moved":  # Lightning writes a checkpoint into the temporary folder, and moves it.
+    os.makedirs("drafts", exist_ok=True)
+    tempfile.tempdir = os.path.abspath("drafts")
 
 lightning.seed_everything(0)
 trainer = lightning.Trainer(

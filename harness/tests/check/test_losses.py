@@ -135,7 +135,7 @@ SOUND = {
     },
     "timers, tallies and a history": {
         "setup": "import time\nbegan, total, history = time.time(), torch.zeros(2), []",
-        "step": "total += loss.detach()\nhistory.append(loss.detach())\nspent = time.time() - began",
+        "step": "total += loss.detach()\nhistory.append(loss.data)\nspent = time.time() - began",
     },
     "a frozen reference": {
         "setup": "reference = copy.deepcopy(model)",

@@ -1,6 +1,8 @@
-"""The code in `docs/jobs.md` does what the page says."""
+"""The commands of the README and the code in `docs/jobs.md` do what the pages say."""
 
 import re
+import shlex
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -9,7 +11,9 @@ import pytest
 
 pytestmark = pytest.mark.nightly
 
-PAGE = (Path(__file__).parents[3] / "docs" / "jobs.md").read_text()
+ROOT = Path(__file__).parents[3]
+PAGE = (ROOT / "docs" / "jobs.md").read_text()
+CONSOLE = re.compile(r"```console\n\$ weightproof (.*?)\n(.*?)```", re.DOTALL)
 FILES = dict(re.findall(r"```python\n# (\S+)\n(.*?)```", PAGE, re.DOTALL))
 
 
@@ -21,10 +25,18 @@ def files(project):
 
 
 def test_the_first_job_fails_in_the_words_shown(command):
-    [(typed, shown)] = re.findall(r"```console\n\$ weightproof (.*?)\n(.*?)```", PAGE, re.DOTALL)
+    [(typed, shown)] = CONSOLE.findall(PAGE)
     status, text = command(*typed.split())
     assert status == 1
     assert shown in text
+
+
+@pytest.mark.parametrize(("typed", "shown"), CONSOLE.findall((ROOT / "README.md").read_text()))
+def test_the_readme_shows_real_output(command, this_python, typed, shown):
+    shutil.copytree(ROOT / "properties", "properties")
+    status, text = command(*shlex.split(typed))
+    assert status == 1
+    assert " ".join(shown.split()) in " ".join(text.split())
 
 
 def test_once_mended_it_passes_in_every_form(command):

@@ -41,7 +41,7 @@ class Fact(NamedTuple):
 
 def family(name: str) -> str:
     """What a file has in common with its like from another step, or from another time of day."""
-    return re.sub(r"[0-9a-f]{8,}|\d+", "#", name)
+    return re.sub(r"[0-9a-f]{8,}|(?<!\.h)(?<!\.hdf)(?<!\.pt)\d+", "#", name)
 
 
 class File(NamedTuple):

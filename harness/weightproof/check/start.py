@@ -27,8 +27,8 @@ class Description(NamedTuple):
     golden: str | None = None
     checkpoint: str | None = None
     """The user's glob for the checkpoints."""
-    notes_rows: bool = False
-    """The rows of the batches will be needed, to follow the data into a changed restart."""
+    has_changed_restart: bool = False
+    """Another command goes on from it. So its rows are noted, and its end is left to that one."""
 
 
 class Override(NamedTuple):

@@ -174,7 +174,7 @@ class JobSubject(Subject[JobProgram]):
             "command",
             ignore=ignore,
             checkpoint=self._command.checkpoint,
-            notes_rows=bool(self._command.resume_with),
+            has_changed_restart=bool(self._command.resume_with),
         )
         allowed = (*self._command.allow_write, *self._scope.allow_write)
         return described, self._run_as(replace(self._command, allow_write=allowed), described)
@@ -249,7 +249,7 @@ class JobSubject(Subject[JobProgram]):
         if command and command.resume_with and not command.resume:
             control = self._examiner(self._base(0), surveyed=False).control
             restarts = control.survey().restarts if control.restarts.cuts else control.restarts
-            if not any(map(restarts.is_a_save, restarts.cuts[:-1])):
+            if not restarts.saves:
                 return wording.ONLY_CHANGED
         return ""
 
@@ -262,6 +262,8 @@ class JobSubject(Subject[JobProgram]):
             self._gaps.append(why)
             return
         control = self._searched = self._examiner(base).control
+        if description.has_changed_restart:
+            self._gaps.append(wording.END_IS_CHANGED)
         limits = control.limits
         if description.golden and not golden.names(description):
             hint = f"Record one with: weightproof check {self._given} --record"
@@ -352,7 +354,8 @@ class JobSubject(Subject[JobProgram]):
 
         def follows(failure: Failure) -> bool:
             cause, verdict = failure.violation.cause, failure.violation.verdict
-            wrong = cause.changes if cause and cause.is_certain else verdict.harm
+            differs = verdict.harmed.state if verdict.harmed else []
+            wrong = cause.changes if cause and cause.is_certain else [*verdict.harm, *differs]
             return not explained.isdisjoint(difference.key for difference in wrong)
 
         if consequences := list(filter(follows, examination.failures)):

@@ -10,7 +10,9 @@ if log := os.environ.get("UPDATES"):
     updates = itertools.count(1)
 
     def note(optimizer, *_):
-        weights = (p.detach() for group in optimizer.param_groups for p in group["params"])
+        weights = [p for group in optimizer.param_groups for p in group["params"]]
+        if not any(p.grad.any() for p in weights if p.grad is not None):
+            return  # It only makes the optimizer's slots, for a load.
         with open(log, "a") as file:
             print(
                 hashlib.sha256(repr([p.tolist() for p in weights]).encode()).hexdigest(), file=file

@@ -84,7 +84,11 @@ class Control:
         self._base = self._base._replace(twin=self.twin)
         self.plain: Trajectory = (None,) * self.twin.steps
         self.habits = Habits(self.twin.readings)
-        self.restarts = Restarts(self.twin, self.habits, bool(description.checkpoint), {})
+        has_glob, restarts_the_end = (
+            bool(description.checkpoint),
+            not description.has_changed_restart,
+        )
+        self.restarts = Restarts(self.twin, self.habits, has_glob, {}, restarts_the_end)
         self.products = Products(frozenset())
         self._followed: dict[int, int] = {}
         self._second: Recording | None = None

@@ -89,8 +89,10 @@ def of_loop(control: Control, calls: Sequence[PlannedCall], *, fresh: bool) -> P
                 start = start._replace(origin=saved[call.parent], hash_seed=call.hash_seed)
                 if any(n < save for save in loaded if save):
                     passing.append(run := experiments.carry_out(start._replace(keeps_copies=True)))
-                elif fresh or passing:
+                elif passing:
                     run = experiments.carry_out(start._replace(fresh=fresh))
+                elif fresh:  # One new process confirms all that a restart has lost.
+                    run = experiments.record(start._replace(fresh=True))
                 elif start == control.restart(call.cut):
                     run = control.restarts.recordings[call.cut]
                 else:

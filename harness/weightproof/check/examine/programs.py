@@ -196,7 +196,7 @@ class Examiner:
             so_far = calls[: calls.index(at) + 1]
             is_placed = control.owns_loop and at.cut in control.restarts.recordings
             displacement = control.restarts.displacement(at.cut) if is_placed else None
-            causes = self._causes(program, verdict, habits, displaced=bool(displacement))
+            causes = self._causes(program, verdict, habits, displacement)
             if displacement and not any(self._may_displace(c, displacement) for c in causes):
                 # Reaching another place in the data draws other random numbers on the way.
                 causes = [c for c in causes if c.is_certain and c.changes[0].leaf.kind != "random"]
@@ -218,16 +218,29 @@ class Examiner:
         return found
 
     def _causes(
-        self, program: JobProgram, verdict: RunVerdict, habits: Habits, *, displaced: bool
+        self,
+        program: JobProgram,
+        verdict: RunVerdict,
+        habits: Habits,
+        displacement: Displacement | None,
     ) -> list[Cause]:
         assert verdict.harmed
-        suspects = {} if program.golden else blame.suspects(verdict, habits, displaced=displaced)
+        suspects = blame.suspects(verdict, habits, displaced=bool(displacement))
+        if program.golden:
+            suspects = {}
+        elif displacement and displacement.counts_anew and program.focus not in suspects:
+            # All else differs in a run that begins its count again, so only counts are tried.
+            suspects = {n: c for n, c in suspects.items() if "counter" in {x.leaf.kind for x in c}}
         explained, anew = bool(blame.evident(verdict, habits)), bool(program.focus)
         # A loss may act late, as a best score does. So the twin runs to its end.
         trajectory = verdict.harmed.call.trajectory
         trajectory = trajectory if any(trajectory) else self.control.plain
         confirmed = self.trials.confirm(suspects, trajectory, explained=explained, anew=anew)
-        return blame.causes(verdict, habits, suspects, confirmed)
+        found = blame.causes(verdict, habits, suspects, confirmed)
+        if displacement and displacement.counts_anew:
+            drawn = [c for c in found if c.changes and c.changes[0].leaf.kind == "random"]
+            found = [c for c in found if c not in drawn or c.component == program.focus]
+        return found
 
     def _may_displace(self, cause: Cause, displacement: Displacement) -> bool:
         """Whether this loss can be why a restart gets other batches, or ends at another step."""

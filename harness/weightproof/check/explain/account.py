@@ -92,6 +92,8 @@ def explanation(program: JobProgram, violation: JobViolation, about: Circumstanc
     elif cause and cause.changes and (cause.is_certain or not cause.changes[0].is_plain):
         first = _clearest(cause.changes)
         lines = list(_of_cause(program, verdict, cause, first, about))
+        if violation.displacement and violation.displacement.counts_anew:
+            lines.insert(1, ("and so", wording.displaced(violation.displacement._replace(step=0))))
         picture, lost_in = _permutation(cause.changes), first.at.call.operation
     else:
         lines = list(_unexplained(violation))

@@ -56,6 +56,7 @@ DATA_NOT_FOLLOWED = (
 )
 STOPPED_BEFORE_THE_END = "Training was stopped before its end, since it is long. Shorten it."
 NO_RESUME = "Resuming, since --no-resume was given."
+END_IS_CHANGED = "The command itself after its end, since --resume-with goes on from there."
 ONLY_CHANGED = "Restarts of the command itself, since none of them loads a checkpoint."
 TOO_FEW_SAVES = (
     "Crashes were not tried: they need two saves from which a restart goes on. Save more often."
@@ -130,7 +131,7 @@ def wrong_start(wrong: WrongStart) -> str:
 
 def displaced(displacement: Displacement) -> str:
     skipped, step, counts_anew = displacement
-    if counts_anew and not step:
+    if counts_anew and not step and skipped < 0:
         return (
             f"repeats {steps(-skipped)}: the restart counts from zero, and trains a whole run again"
         )

@@ -32,11 +32,16 @@ class Cause(NamedTuple):
 def evident(verdict: RunVerdict, habits: Habits) -> list[Cause]:
     """The components that were changed, are state, and still differ when the harm shows."""
     harmed, spread = {difference.key for difference in verdict.harm}, verdict.has_spread
+    draws_otherwise = any(difference.leaf.kind == "random" for difference in verdict.harm)
 
     def is_evident(change: StateChange) -> bool:
         # After a wrong step, the batch and all that a step makes anew differ too.
         if spread and change.leaf.role == "held" and change.leaf.kind != "random":
-            return change.got is not None and habits.is_like_a_weight(change.leaf)
+            is_drawn = draws_otherwise and _is_made_anew(change, habits)
+            is_a_batch = is_drawn and change.key not in habits.averages
+            return (
+                change.got is not None and habits.is_like_a_weight(change.leaf) and not is_a_batch
+            )
         return True
 
     lost = by_component(c for c in verdict.changes.values() if c.key in harmed and is_evident(c))
@@ -88,7 +93,11 @@ def causes(
 ) -> list[Cause]:
     """At least one. Of the suspects that were `tried`, those that are `confirmed` did harm."""
     found = evident(verdict, habits)
-    found += [Cause(name, tried[name], "tried", effects) for name, effects in confirmed.items()]
+    found += [
+        Cause(name, tried[name], "tried", effects)
+        for name, effects in confirmed.items()
+        if not any(_is_another_name(tried[other], tried[name]) for other in confirmed)
+    ]
     if found:
         return found
     if verdict.only_products_differ:
@@ -120,6 +129,13 @@ def causes(
     for component, group in by_component(sorted(plausible, key=_unlikeliness)).items():
         return [Cause(component, group, "suspected")]
     return [Cause(UNEXPLAINED, (), "none")]
+
+
+def _is_another_name(long: Sequence[StateChange], short: Sequence[StateChange]) -> bool:
+    """An attribute is read under `self`, and under any variable that has the same object."""
+    one, other = long[0], short[0]
+    is_alike = same(one.got, other.got) and same(one.expected, other.expected)
+    return is_alike and one.leaf.path.endswith(f".{other.leaf.path}")
 
 
 def _is_a_copy(leaf: Leaf, habits: Habits) -> bool:

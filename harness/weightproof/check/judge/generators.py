@@ -26,6 +26,8 @@ def redrawn(change: StateChange, traced: Recording, at_cut: Reading) -> Redrawn 
     if not restored:
         return None
     here, *later = (next(iter(lines), None) for _, lines in states[restored[-1] :])
+    if later and later[0] == here:  # One line draws on from the seed, and passes that state.
+        return None
     return Redrawn(here, next(iter(later), here), change.leaf.value in saved)
 
 

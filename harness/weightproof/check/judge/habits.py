@@ -14,7 +14,7 @@ import numpy as np
 from weightproof.check.recording import Reading
 from weightproof.state.leaf import Leaf, State, differing, same
 
-_WEIGHTS = ("weight", "average")
+_WEIGHTS, _PLAIN = ("weight", "average"), ("counter", "number", "value")
 
 
 class Habits:
@@ -36,6 +36,8 @@ class Habits:
                 self.leaves[key] = after.get(key) or before[key]
         outputs = (leaf for reading in twin for leaf in reading.output.values())
         self._batches = {leaf.value for leaf in outputs if leaf.kind == "position" and leaf.shape}
+        self._unknown_objects = {p for p, one in twin[-1].owners.items() if one.kind == "object"}
+        """The numbers that these gain during the run may be a log, even in a `state_dict`."""
         self._verdicts: dict[str, bool] = {}
 
     @cached_property
@@ -59,6 +61,8 @@ class Habits:
         """Whether it is declared as state, or is an array that training updates."""
         if leaf.key in self.volatile or (leaf.aliases and leaf.role == "held"):
             return False
+        if leaf.role == "declared" and leaf.kind in _PLAIN and not leaf.about:
+            return leaf.key in self.first or leaf.owner not in self._unknown_objects
         if leaf.role != "held" or leaf.kind == "random":
             return leaf.role == "declared"
         if leaf.key not in self._verdicts:

@@ -98,14 +98,17 @@ def judge(
 
 
 def harm_between_runs(pair: CallPair, habits: Habits) -> list[Difference]:
-    """What must not differ between two uninterrupted runs. A lone number may be a timer."""
+    """What must not differ between two uninterrupted runs."""
 
     def is_firm(d: Difference) -> bool:
         if d.leaf.role == "held":
             return habits.is_state(d.leaf) and (
                 habits.is_like_a_weight(d.leaf) or not habits.trained
             )
-        return d.leaf.role == "declared" and d.leaf.kind != "number" and d.expected is not None
+        may_be_a_timer = d.leaf.kind == "number" or (
+            d.leaf.kind == "array" and bool(habits.trained) and not habits.is_like_a_weight(d.leaf)
+        )
+        return d.leaf.role == "declared" and not may_be_a_timer and d.expected is not None
 
     return [*pair.outputs, *filter(is_firm, pair.state)]
 

@@ -51,6 +51,7 @@ class Restarts:
     has_glob: bool
     recordings: Mapping[int, Recording]
     """By the cut after which each was restarted."""
+    restarts_the_end: bool = True
 
     @cached_property
     def logs(self) -> frozenset[str]:
@@ -62,7 +63,8 @@ class Restarts:
         during = enumerate(self.twin.readings[:-1])
         cuts = [n for n, r in during if (r.named if self.has_glob else r.written)]
         cuts = [n for n in cuts if n or self._holds_weights(n)]
-        return [*cuts, *([self.twin.steps] if cuts and self.twin.has_ended else [])]
+        has_end = cuts and self.twin.has_ended and self.restarts_the_end
+        return [*cuts, self.twin.steps] if has_end else cuts
 
     def first_cuts(self) -> list[int]:
         """One for each set of files that is written together. It shows which sets are saves."""

@@ -269,7 +269,7 @@ class CommandExperiments(Experiments):
             "traces_generators": start.traces_generators,
             "takes_notes": start.takes_notes or start.evaluates,
             "evaluates": start.evaluates,
-            "notes_rows": description.notes_rows,
+            "notes_rows": description.has_changed_restart,
             "observed": self._is_command,
             "folder": str(self.folder),
             "writable": self._scratch.writable,

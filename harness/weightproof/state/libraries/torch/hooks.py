@@ -9,7 +9,7 @@ from types import FunctionType
 from typing import Any
 
 from weightproof.state import variables
-from weightproof.state.libraries.torch import facts, snapshots
+from weightproof.state.libraries.torch import facts, snapshots, tensors
 from weightproof.state.support import Announcer, frames
 
 _IDLE_CALLS = 64
@@ -41,15 +41,15 @@ def observe(torch: Any, steps: Announcer) -> None:
         return result
 
     @wraps(backward)
-    def run_backward(tensors: Any, *arguments: Any, **keywords: Any) -> Any:
+    def run_backward(losses: Any, *arguments: Any, **keywords: Any) -> Any:
         if torch.compiler.is_compiling() or hooks.is_inside or _is_capturing(torch):
-            return backward(tensors, *arguments, **keywords)
+            return backward(losses, *arguments, **keywords)
         hooks.begin()
-        if isinstance(tensors, torch.Tensor):
-            steps.output(loss=tensors.detach())
+        if isinstance(losses, torch.Tensor):
+            steps.output(loss=losses.detach())
         hooks.is_inside = True  # Activation checkpointing calls modules again.
         try:
-            return backward(tensors, *arguments, **keywords)
+            return backward(losses, *arguments, **keywords)
         finally:
             hooks.is_inside = False
 
@@ -177,7 +177,9 @@ class _Hooks:
             return
         has_closure = any(map(callable, (*arguments[1:], *keywords.values())))
         is_another_of_the_step = self._updated and id(optimizer) not in self._updated
-        if not (has_closure or is_another_of_the_step or _is_making_slots()):
+        if not (
+            self._steps.is_open or has_closure or is_another_of_the_step or _is_idle(optimizer)
+        ):
             self.begin(optimizer)
         self._updated.add(id(optimizer))
 
@@ -209,6 +211,8 @@ def _has_changed(module: Any, before: dict[int, int]) -> bool:
     return any(before.get(key, version) != version for key, version in _versions(module).items())
 
 
-def _is_making_slots() -> bool:
-    """torch.distributed.checkpoint makes an optimizer's slots by a step that changes nothing."""
-    return any(frame.f_code.co_name == "_init_optim_state" for frame in frames())
+def _is_idle(optimizer: Any) -> bool:
+    """Before a load, libraries make an optimizer's slots by an update with gradients of zero."""
+    weights = (weight for group in optimizer.param_groups for weight in group["params"])
+    gradients = [tensors.local(weight.grad) for weight in weights if weight.grad is not None]
+    return bool(gradients) and not any(gradient.any() for gradient in gradients)

@@ -10,7 +10,7 @@ from weightproof.state.arrays import other_values
 from weightproof.state.support import Arrays, is_a
 
 
-def _local(tensor: Any) -> Any:
+def local(tensor: Any) -> Any:
     tensor = tensor.detach()
     return tensor.to_local() if hasattr(tensor, "to_local") else tensor
 
@@ -21,7 +21,7 @@ def _is_dense(tensor: Any) -> bool:
 
 def _on_host(value: Any, stride: int) -> tuple[NDArray[Any], str]:
     """Not through `numpy()`, after which a tensor's storage can never be resized again."""
-    torch, tensor = sys.modules["torch"], _local(value)
+    torch, tensor = sys.modules["torch"], local(value)
     if _is_dense(tensor) and not tensor.untyped_storage().size():
         raise ValueError("its storage has been freed")  # FSDP keeps such views.
     tensor = (tensor.dequantize() if tensor.is_quantized else tensor).to_dense()
@@ -34,7 +34,7 @@ def _on_host(value: Any, stride: int) -> tuple[NDArray[Any], str]:
 
 
 def _disturbed(value: Any) -> Any:
-    tensor = _local(value).data
+    tensor = local(value).data
     tensor.copy_(other_values(tensor, tensor.is_floating_point(), sys.modules["torch"].roll))
     return value
 
