@@ -22,6 +22,8 @@ from pathlib import Path
 
 from whole_commands import cost
 
+from weightproof.results import folder
+
 EXAMPLES = Path(__file__).absolute().parents[2] / "properties" / "commands"
 CHECK = ("-m", "weightproof", "check")
 RUNNING = "import os, sys; os.execvp(sys.argv[1], sys.argv[1:])"
@@ -75,7 +77,10 @@ def corpus() -> None:
                 if trainer.can_resume or kind != "a pass":
                     checked = cost(*CHECK, *arguments, statuses=(status,), cwd=setups)
                     ratios[kind].append(checked.cpu / once.cpu)
-                    print(f"{name}, {kind}: {ratios[kind][-1]:.2f} x {once.cpu:.1f} s", flush=True)
+                    results = folder.load_results(Path(setups, "reports/latest"))
+                    lost = ", ".join(finding.component for finding in results.findings)
+                    ratio = f"{ratios[kind][-1]:.2f} times {once.cpu:.1f} CPU s"
+                    print(f"{name}, {kind}: {ratio}. {lost}", flush=True)
     for kind, each in ratios.items():
         print(f"median for {kind}: {statistics.median(each):.2f}")
 

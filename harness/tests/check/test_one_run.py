@@ -1,5 +1,6 @@
 """Each oracle on one run fires on its mistake, and stays quiet on a sound practice like it."""
 
+import shlex
 from pathlib import Path
 from typing import NamedTuple
 
@@ -167,7 +168,7 @@ def test_the_look_alike_passes(script, told, pair):
 def test_a_finding_replays_until_it_is_mended(script, told, command):
     training = script(**PAIRS["a layer replaced before training"].broken)
     [finding] = told("--no-resume", "--", *training).findings.values()
-    replay = "replay", str(Path("reports/latest", finding.witness)), *finding.replay
+    replay = "replay", str(Path("reports/latest", finding.witness)), *shlex.split(finding.replay)
     assert command(*replay)[0] == 1
     script()
     assert command(*replay)[0] == 0
@@ -202,7 +203,7 @@ def test_weight_decay_counts_only_if_the_frozen_weight_is_used(told, this_python
     assert (status, list(found)) == (len(findings), findings), text
 
 
-@pytest.mark.parametrize(("habit", "findings"), [("callback", ["model"]), ("compiled", [])])
+@pytest.mark.parametrize(("habit", "findings"), [("callback", ["body"]), ("compiled", [])])
 def test_keras_thaws_a_layer_only_if_it_is_compiled_again(told, this_python, habit, findings):
     pytest.importorskip("tensorflow")
     status, text, found = told("--no-resume", "--", "python", "thawed_layer.py", habit)

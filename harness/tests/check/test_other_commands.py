@@ -71,7 +71,7 @@ def test_a_witness_does_not_say_which_evaluation_is_run(script, told, command):
     witness = str(Path("reports/latest", said.findings["model"].witness))
     status, text = command("replay", witness, *training)
     assert (status, "Give --evaluate again" in text) == (2, True)
-    assert command("replay", witness, *said.findings["model"].replay)[0] == 1
+    assert command("replay", witness, *shlex.split(said.findings["model"].replay))[0] == 1
 
 
 NEW_RATE = {"lr=0.05": "lr=0.01"}

@@ -20,7 +20,7 @@ PRACTICES = {
         }
     },
     "rewinding to the first weights under a mask": {
-        "setup": "ticket = copy.deepcopy(model.state_dict())\ntorch.save(ticket, out / 'ticket.pt')",
+        "setup": "ticket = copy.deepcopy(model.state_dict())\ntorch.save(ticket, out / 'start')",
         "epoch": """
             if epoch == 1:
                 large = model[0].weight.abs() > model[0].weight.abs().median()
@@ -51,9 +51,7 @@ PRACTICES = {
         "load": "teacher.load_state_dict(saved['teacher'])",
     },
     "Reptile, which moves the start towards each task's result": {
-        "edits": {
-            "    for batch in": "    start = copy.deepcopy(model.state_dict())\n    for batch in"
-        },
+        "edits": {"    for batch": "    start = copy.deepcopy(model.state_dict())\n    for batch"},
         "epoch": """
             with torch.no_grad():
                 model(inputs)
@@ -87,7 +85,7 @@ PRACTICES = {
                 return torch.optim.SGD(model.parameters(), lr=0.02, momentum=0.9)""",
         "epoch": "if epoch == 1:\n    optimizer = grow()",
         "edits": {
-            "    model.load_": "    if saved['epoch'] > 1:\n        optimizer = grow()\n    model.load_"
+            "model.load_": "if saved['epoch'] > 1:\n        optimizer = grow()\n    model.load_"
         },
     },
     "an update inside the backward pass, with an optimizer for each weight": {

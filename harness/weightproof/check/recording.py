@@ -35,8 +35,11 @@ class Fact(NamedTuple):
 
     @property
     def line(self) -> str:
-        """For the end of a sentence."""
-        return f" ({self.lines[0]})" if self.lines else ""
+        """For the end of a sentence. If it lies in another file, the script's line is added."""
+        if not self.lines:
+            return ""
+        inner, outer = self.lines[0], self.lines[-1]
+        return f" ({inner})" if inner.file == outer.file else f" ({inner}, from {outer})"
 
 
 def family(name: str) -> str:

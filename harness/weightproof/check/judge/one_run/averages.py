@@ -126,7 +126,8 @@ def idle_averages(run: Run) -> Iterator[str]:
     """One may start late, or be a reference that is meant to stay as it is."""
     dormant, steps = run.recording.readings[0].dormant, run.recording.steps
     for name, pairs in copies(run).items():
-        is_meant = pairs[0][0].kind == "average" or pairs[0][0].variable not in dormant
+        copy, weight = pairs[0]
+        is_meant = copy.kind == "average" or not (copy.variable in dormant or name == weight.holder)
         if is_meant and not any(run.moves(leaf) for leaf, _ in pairs):
             yield f"A copy of the weights that never changed in {steps} steps: {name}."
 
