@@ -62,7 +62,7 @@ TRAINERS = {
         "python -m rl_zoo3.train --algo a2c --env CartPole-v1 --conf-file a2c.yml --seed 1 "
         "--save-freq 16 --eval-freq -1 --device cpu -f {dir}",
         "",
-        {"position in the data"},
+        {"model.num_timesteps"},
         resume="-i {checkpoint}",
         checkpoint="a2c/*/rl_model_*.zip",
         can_resume=False,

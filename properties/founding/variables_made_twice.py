@@ -10,8 +10,7 @@ class Scale(keras.layers.Layer):
     def __init__(self) -> None:
         super().__init__()
         if "--mended" not in sys.argv:
-            self.build(None)
-            self.built = False
+            self.factor = self.add_weight(name="factor", shape=(4,))
 
     def build(self, shape: object) -> None:
         self.factor = self.add_weight(name="factor", shape=(4,))

@@ -73,11 +73,13 @@ class Examiner:
             if saves and not any(reading.written for reading in saves):
                 self._notes.errors.append(wording.EMPTY_SAVE)
         failures = [one for one in found.values() if _is_in_focus(one, program.focus)]
+        names = self._notes.accepted_names
+        names |= {one.component: program.focus for one in failures if program.focus}
         # Another failure may hide the one in focus, which must not then pass for fixed.
         clear = not error and all(verdict.restored(program.focus, calls) for verdict, _ in verdicts)
         kinds = [calls[n].kind for n in played.readings]
         return Examination(
-            failures=[replace(one, component=program.focus or one.component) for one in failures],
+            failures=[replace(x, component=names.get(x.component, x.component)) for x in failures],
             checks_skipped=0 if failures or clear else len(found),
             checks={"resume": sum(v.checks for v, _ in verdicts), "no-crash": len(kinds)},
             operations=Counter(_OPERATIONS[kind] for kind in kinds if kind != "build"),
@@ -238,8 +240,7 @@ class Examiner:
         confirmed = self.trials.confirm(suspects, trajectory, explained=explained, anew=anew)
         found = blame.causes(verdict, habits, suspects, confirmed)
         if displacement and displacement.counts_anew:
-            drawn = [c for c in found if c.changes and c.changes[0].leaf.kind == "random"]
-            found = [c for c in found if c not in drawn or c.component == program.focus]
+            found = [c for c in found if c.component == program.focus or not c.is_drawn(habits)]
         return found
 
     def _may_displace(self, cause: Cause, displacement: Displacement) -> bool:

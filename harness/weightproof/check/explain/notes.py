@@ -37,6 +37,8 @@ class Notes:
         self._is_brief = description.form == "command" and not verbose
         """A script has many variables that each step makes anew, which are of no interest."""
         self.blamed: set[str] = set()
+        self.accepted_names: dict[str, str] = {}
+        """For a component, the name under which a stored witness has shown it."""
         self.errors: list[str] = []
         self.untried: dict[JobProgram, int] = {}
         """The cuts that have not been judged yet, with their positions."""

@@ -28,6 +28,11 @@ class Cause(NamedTuple):
     def is_certain(self) -> bool:
         return self.evidence in ("lasts", "tried")
 
+    def is_drawn(self, habits: Habits) -> bool:
+        """Whether it is a generator or may be data, which differ at any other place in a run."""
+        leaves = (change.leaf for change in self.changes[:1])
+        return any(leaf.role == "held" and leaf.key not in habits.averages for leaf in leaves)
+
 
 def evident(verdict: RunVerdict, habits: Habits) -> list[Cause]:
     """The components that were changed, are state, and still differ when the harm shows."""
