@@ -46,7 +46,7 @@ def searched(request: pytest.FixtureRequest, weightproof_session: Session) -> Ou
     with capture.global_and_fixture_disabled() if capture else nullcontext():
         print(file=sys.stderr)
         return weightproof_session.search(
-            "properties", requests, frameworks.COMMIT_PROGRAMS, live=True
+            "properties", requests, frameworks.programs(weightproof_session.settings), live=True
         )
 
 

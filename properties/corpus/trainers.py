@@ -75,7 +75,7 @@ TRAINERS = {
             "skorch": {"optimizer_"},
             "pykeen": {"whole checkpoint"},
             "deepxde": {"lr_scheduler"},
-            "torchtnt": {"position in the data"},
+            "torchtnt": {"position in the data", "progress.train_progress", "modules.swa_model"},
         }.items()
     },
 }

@@ -10,6 +10,7 @@ from weightproof.cli.witnesses import open_subject
 from weightproof.environments.pins import overridden
 from weightproof.errors import BadInput, HarnessFault, Unavailable
 from weightproof.known.baseline import witness_at
+from weightproof.results.records import BEHAVIOUR
 from weightproof.search.replay import replay
 from weightproof.upgrades import bisection
 from weightproof.upgrades.bisection import Release
@@ -45,10 +46,15 @@ def command(
     witness, passing, failing = witness_at(path), _version(good), _version(bad)
     releases = bisection.span(package, passing, failing)
 
+    # A difference in behaviour is one from the good release.
+    good_pins = [release.pin for release in releases if release.version == passing]
+    base = good_pins if witness.symptom.oracle == BEHAVIOUR else []
+
     def fails(release: Release) -> bool | None:
         chosen = overridden(pins, [release.pin])
         try:
-            with closing(open_subject(witness, target, job, chosen, python, old)) as subject:
+            opened = open_subject(witness, target, job, chosen, python, old, base=base)
+            with closing(opened) as subject:
                 verdict = replay(subject, witness, path).failure is not None
         except (BadInput, HarnessFault, Unavailable) as error:
             if release.version in (passing, failing):

@@ -21,7 +21,7 @@ from weightproof.search.replay import replay
 @click.option("--target", metavar="T", help="Replay on this target, not the witness's own.")
 @click.option("--job", metavar="FILE.py:NAME", help="The job that the witness is about.")
 @options.named("layer", "optimizer", "resume", "checkpoint", "evaluate", "resume-with")
-@options.named("ignore", "allow-write", "tolerance")
+@options.named("ignore", "allow-write", "tolerance", "base")
 @click.option("--with", "pins", metavar="PIN", multiple=True, help="Run on this release.")
 @click.option("--python", metavar="PATH", help="Run in this interpreter.")
 @click.option("--from", "writer", metavar="PIN", multiple=True, help="An upgrade's old release.")

@@ -13,7 +13,7 @@ from weightproof.gate.settings import load
 
 
 @click.command("run")
-@options.named("target", "vocabulary", "layer", "optimizer")
+@options.named("target", "vocabulary", "layer", "optimizer", "base")
 @options.environment
 @options.searching
 def command(**flags: Any) -> None:
@@ -27,5 +27,5 @@ def command(**flags: Any) -> None:
     except Unavailable as error:
         Gate(settings).give_up(str(error))
         raise
-    outcome = options.search(requests, settings, frameworks.COMMIT_PROGRAMS)
+    outcome = options.search(requests, settings, frameworks.programs(settings))
     sys.exit(outcome.results.exit_status)

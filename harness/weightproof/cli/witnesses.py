@@ -5,13 +5,15 @@ from typing import Any
 
 from weightproof import environments
 from weightproof.adapters import registry
+from weightproof.changes.subject import Change
 from weightproof.check.forms import Command
 from weightproof.check.program import JobProgram
 from weightproof.check.run.arguments import stored_resume
 from weightproof.check.subject import JobSubject, Scope
+from weightproof.environments.bases import Base
 from weightproof.errors import BadInput
 from weightproof.results import files
-from weightproof.results.records import Witness
+from weightproof.results.records import BEHAVIOUR, Witness
 from weightproof.search.subject import Subject
 from weightproof.targets import users
 from weightproof.targets.runner import Runner
@@ -36,12 +38,17 @@ def open_subject(
     allow_write: Sequence[str] = (),
     evaluate: Sequence[str] = (),
     resume_with: str | None = None,
+    base: Sequence[str] = (),
 ) -> Subject[Any]:
     """Of an upgrade, `target` and `pins` choose the side that loads, and `writer` the other."""
     if writer and witness.subject != "upgrade":
         raise BadInput("--from is for the witness of an upgrade, and this one is not.")
     if (references := users.references(layers, optimizers)) and witness.subject != "target":
         raise BadInput(f"{references[0]} is for the witness of a target, and this one is not.")
+    if base and witness.subject != "target":
+        raise BadInput("--base is for the witness of a target, and this one is not.")
+    if witness.symptom.oracle == BEHAVIOUR and not base:
+        raise BadInput("This witness is about a difference from a base. Give --base again.")
     if witness.subject == "job":
         # A witness is data: only code that the user names is ever run.
         if target or bool(job) == bool(words):
@@ -71,7 +78,12 @@ def open_subject(
         saving, loading = sides_of(witness.target)
         return Upgrade(_runner(saving, writer, python), _runner(target or loading, pins, python))
     adapter = registry.adapter(target or witness.target)
-    return Target(adapter, environments.resolve(pins, python, adapter.name), references=references)
+    environment = environments.resolve(pins, python, adapter.name)
+    if base:
+        return Change(
+            adapter, Base.named(base).environment(pins, python, adapter.name), environment
+        )
+    return Target(adapter, environment, references=references)
 
 
 def _runner(target: str, pins: Sequence[str], python: str | None) -> Runner:

@@ -37,6 +37,12 @@ FLAGS = {
             repeats=True,
         ),
         Flag("optimizer", "REF", "Check your own optimizer, named like a layer.", repeats=True),
+        Flag(
+            "base",
+            "REF",
+            "Compare with this build: a pin such as keras==3.16.0, a wheel, or a checkout.",
+            repeats=True,
+        ),
         Flag("resume", "ARGS", "Appended to the command for a restart. Default: nothing."),
         Flag(
             "checkpoint",

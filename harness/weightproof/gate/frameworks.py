@@ -1,9 +1,14 @@
 """The built-in targets that the settings ask for."""
 
+from functools import partial
 from pathlib import Path
 
 from weightproof import environments, targets
 from weightproof.adapters import registry
+from weightproof.adapters.adapter import Adapter
+from weightproof.changes.subject import Change
+from weightproof.environments.bases import Base
+from weightproof.environments.pins import project
 from weightproof.errors import BadInput, unknown
 from weightproof.gate.settings import Settings
 from weightproof.known import baseline
@@ -11,15 +16,22 @@ from weightproof.program.operations import Program
 from weightproof.results import files
 from weightproof.search.engine import Request
 from weightproof.targets import users
-from weightproof.workers.environment import Environment
+from weightproof.targets.runner import absence
 
-COMMIT_PROGRAMS = 20
-"""Programs on each target when neither a budget nor a number is set."""
+COMMIT_PROGRAMS, BASE_PROGRAMS = 20, 60
 
 
 def names(settings: Settings) -> list[str]:
     """Without building any environment."""
-    return [request.name for request in targets.requests(settings.targets, lambda _: Environment())]
+    offered = [registry.adapter(name) for name in settings.targets or registry.names()]
+    if settings.base:
+        projects = Base.named(settings.base).projects
+        changed = [one for one in offered if not projects.isdisjoint(map(project, one.packages))]
+        if not changed or (settings.targets and changed != offered):
+            others = ", ".join(one.name for one in offered if one not in changed)
+            raise BadInput(f"--base has {', '.join(sorted(projects))}, and no package of {others}.")
+        offered = changed
+    return list(dict.fromkeys(adapter.name for adapter in offered))
 
 
 def requests(settings: Settings) -> list[Request]:
@@ -28,6 +40,10 @@ def requests(settings: Settings) -> list[Request]:
         raise BadInput(f"{references[0]} needs --target, such as --target torch or keras-jax.")
     if not settings.no_baseline:
         _vet(settings.baseline)
+    if settings.base and references:
+        raise BadInput(f"{references[0]} cannot be combined with --base.")
+    if settings.base:
+        return [_against_the_base(registry.adapter(name), settings) for name in names(settings)]
     return targets.requests(
         settings.targets,
         lambda name: environments.resolve(settings.pins, settings.python, name),
@@ -35,6 +51,27 @@ def requests(settings: Settings) -> list[Request]:
         # One catalogued layer can take minutes to trace, which the quick default cannot afford.
         catalogue=bool(settings.budget or settings.programs),
         references=references,
+    )
+
+
+def programs(settings: Settings) -> int:
+    """On each target, when neither a budget nor a number is set."""
+    return BASE_PROGRAMS if settings.base else COMMIT_PROGRAMS
+
+
+def _against_the_base(adapter: Adapter, settings: Settings) -> Request:
+    where = settings.pins, settings.python, adapter.name
+    environment = environments.resolve(*where)
+    absent = absence(adapter, environment)
+    base = environment if absent else Base.named(settings.base).environment(*where)
+    return Request(
+        adapter.name,
+        partial(Change, adapter, base, environment, settings.vocabulary),
+        required=bool(settings.targets),
+        divisible=False,
+        absent=absent,
+        weight=adapter.slowness,
+        has_base=True,
     )
 
 

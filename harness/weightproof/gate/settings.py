@@ -38,6 +38,7 @@ class Settings(Record):
     vocabulary: Vocabulary = "full"
     layers: References = ()
     optimizers: References = ()
+    base: Pins = ()
     resume: str | tuple[str, ...] = ()
     checkpoint: str | None = None
     no_resume: bool = False
@@ -141,6 +142,9 @@ def _anchored(layer: dict[str, Any], root: Path) -> dict[str, Any]:
             str(root / os.path.expanduser(text)) if re.search(r"\.py(:|$)", text) else text
             for text in layer[key]
         )
+    if "base" in layer:
+        paths = {text: root / os.path.expanduser(text) for text in layer["base"]}
+        anchored["base"] = tuple(str(p) if p.exists() else text for text, p in paths.items())
     return anchored
 
 

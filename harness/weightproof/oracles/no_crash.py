@@ -19,11 +19,16 @@ def check_errors(history: History, contract: Contract) -> Iterator[Check]:
         if not event.error:
             yield None
         elif not (is_refusal(event) or _is_guarded(history, contract)):
-            error, op = event.error, event.step.op.op
-            what = f"the state cannot be read after {op}" if error.reading else f"{op} failed"
-            place = re.sub(r"\W", "", error.function)
-            component = f"{error.type} in {place}" if place else error.type
-            yield Violation(component, event.step.number, f"{what}: {error.with_cause}")
+            yield violation_of(event)
+
+
+def violation_of(event: Event) -> Violation:
+    error, op = event.error, event.step.op.op
+    assert error
+    what = f"the state cannot be read after {op}" if error.reading else f"{op} failed"
+    place = re.sub(r"\W", "", error.function)
+    component = f"{error.type} in {place}" if place else error.type
+    return Violation(component, event.step.number, f"{what}: {error.with_cause}")
 
 
 def is_refusal(event: Event) -> bool:

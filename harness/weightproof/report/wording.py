@@ -9,7 +9,7 @@ from typing import get_args
 from weightproof.results import records
 from weightproof.results.records import Change, Digest, Explanation, Finding, Results, Status
 
-PROMISES = records.PROMISES | records.JOB_PROMISES
+PROMISES = records.PROMISES | records.OTHER_PROMISES
 AFTERMATHS = records.AFTERMATHS
 STATUSES: tuple[Status, ...] = get_args(Status)
 VERDICTS = {0: "passed", 1: "failed", 3: "inconclusive"}

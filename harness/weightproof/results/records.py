@@ -31,11 +31,13 @@ ORACLES = tuple(PROMISES)
 VERIFIED_DIFF = "verified diff"
 """The label of the detail that holds a change with which the user's script no longer fails."""
 CRASH_SAFETY = "crash-safety"
-JOB_PROMISES = {
+BEHAVIOUR = "behaviour"
+OTHER_PROMISES = {
+    BEHAVIOUR: "After each operation, all state is bit for bit what it is on the base.",
     CRASH_SAFETY: "After a kill or a full disk inside a save, a restart has the old checkpoint or "
-    "the new one, whole."
+    "the new one, whole.",
 }
-"""The oracles that only `weightproof check` has."""
+"""The oracles that only `--base` and `weightproof check` have."""
 
 Aftermath = Literal[
     "mixed",
@@ -64,7 +66,7 @@ AFTERMATHS: dict[Aftermath, str] = {
 
 def _oracle(name: str) -> str:
     """A witness that names no real oracle would never reproduce, and so pass for fixed."""
-    if name not in PROMISES | JOB_PROMISES:
+    if name not in PROMISES | OTHER_PROMISES:
         raise ValueError(str(unknown("oracle", name, ORACLES)))
     return name
 

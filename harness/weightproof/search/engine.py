@@ -15,9 +15,15 @@ from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 from weightproof.errors import BadInput, HarnessFault, NotInstalled, Unavailable
-from weightproof.known.baseline import Known
+from weightproof.known.baseline import Known, Shipped
 from weightproof.results.folder import Outcome
-from weightproof.results.records import Results, Survival, TargetResult, summed_resharding
+from weightproof.results.records import (
+    BEHAVIOUR,
+    Results,
+    Survival,
+    TargetResult,
+    summed_resharding,
+)
 from weightproof.search.findings import Findings
 from weightproof.search.loop import REDUCTION_ALLOWANCE, SearchLoop, Tally
 from weightproof.search.subject import Subject, SubjectInfo
@@ -59,10 +65,14 @@ class Request:
     """Its share of the budget. A subject with slow programs needs more time for as many."""
     earlier: TargetResult | None = None
     source: str = ""
+    has_base: bool = False
+    """What fails on the base too is passed over, so the shipped bugs need no telling apart."""
 
     def owns(self, known: Known) -> bool:
         """A target and its upgrades share a name, but not their findings."""
         witness = known.witness
+        if isinstance(known, Shipped) if self.has_base else witness.symptom.oracle == BEHAVIOUR:
+            return False
         is_named = witness.target == self.name and witness.source in ("", self.source)
         return is_named and (witness.subject == "upgrade") == self.upgrade
 

@@ -8,7 +8,7 @@ from typing import Generic
 from weightproof.errors import BadInput, HarnessFault, RepairDoesNotApply, Unavailable
 from weightproof.known import bugs
 from weightproof.results import files
-from weightproof.results.records import Witness
+from weightproof.results.records import BEHAVIOUR, Witness
 from weightproof.search.attribution import Repairs
 from weightproof.search.findings import Entry
 from weightproof.search.patterns import classes_in, seen_again
@@ -40,7 +40,9 @@ def replay(subject: Subject[P], witness: Witness, source: str = "The witness") -
     # Another release or backend may crash in another place, or lose something else first.
     alike = [f for f in examination.failures if f.oracle == witness.symptom.oracle]
     exact = [f for f in examination.failures if (f.oracle, f.component) in symptoms]
-    failure = next(iter(exact or [f for f in alike if f.oracle in ("no-crash", "resume")]), None)
+    failure = next(
+        iter(exact or [f for f in alike if f.oracle in ("no-crash", "resume", BEHAVIOUR)]), None
+    )
     if failure is None and (examination.checks_skipped or not any(examination.checks.values())):
         causes = [subject.explain(program, other).summary for other in examination.failures]
         raise Unavailable(f"The program did not run to its end here. {' '.join(causes)}".strip())

@@ -16,6 +16,10 @@ ONE_IN = 4
 """Following slows a program down, so it is kept to this share, and to those with a new word."""
 
 
+Jump = tuple[str, int, int]
+"""A file, and two of its lines that ran one after the other."""
+
+
 class SourceFile(NamedTuple):
     file: str
     path: str
@@ -31,7 +35,7 @@ class Reach:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._files: list[SourceFile] | None = None
-        self._jumps: set[tuple[str, int, int]] = set()
+        self._jumps: set[Jump] = set()
         self._words: set[str] = set()
         self._programs = 0
 
@@ -50,18 +54,15 @@ class Reach:
     @contextmanager
     def following(self, runner: Runner, program: Program) -> Iterator[None]:
         used, self._programs = words.of_program(program), self._programs + 1
-        # A compiler would trace the function that follows the lines, too.
-        compiles = not used.isdisjoint({"model.mode=compiled", "predict.via=export"})
-        if compiles or (used <= self._words and self._programs % ONE_IN):
+        if not can_follow(program) or (used <= self._words and self._programs % ONE_IN):
             yield
             return
         files = [(file.path, file.file, file.starts) for file in self.files(runner)]
-        runner.worker.run([Snippet(f"follow_code({files!r})")])
-        yield
-        (reply,) = runner.worker.run([Snippet("", "jumps_taken()")])
+        with jumps_in(runner, files) as jumps:
+            yield
         with self._lock:
             self._words |= used
-            self._jumps.update(map(tuple, reply.value or ()))
+            self._jumps |= jumps
 
     def coverage(self) -> list[CodeCoverage]:
         reached = defaultdict(set)
@@ -85,6 +86,20 @@ class Reach:
             f"framework's code for state, by {self.branches:,} different steps from line to line."
         )
         return [told] if reached else []
+
+
+def can_follow(program: Program) -> bool:
+    """A compiler would trace the function that follows the lines, too."""
+    return words.of_program(program).isdisjoint({"model.mode=compiled", "predict.via=export"})
+
+
+@contextmanager
+def jumps_in(runner: Runner, files: Sequence[tuple[str, str, list[int]]]) -> Iterator[set[Jump]]:
+    """Each file has its path, its name and the first lines of functions. The set is filled last."""
+    runner.worker.run([Snippet(f"follow_code({list(files)!r})")])
+    yield (jumps := set[Jump]())
+    (reply,) = runner.worker.run([Snippet("", "jumps_taken()")])
+    jumps.update(map(tuple, reply.value or ()))
 
 
 def urgency(

@@ -72,6 +72,8 @@ def _views(adapter: Adapter, step: Step, saved: bool) -> dict[str, str]:
         views["probe"] = f"{{'output': infer({handle}, {probe(setup.model)})}}"
     if setup.model.inspected and ("probe" in views or isinstance(op, ops.Build)):
         views["settings"] = f"settings({handle})"
+    if setup.model.inspected:
+        views["rest"] = f"rest_of_state({handle})"
     if adapter.reads_replicas and setup.model.ranks > 1:
         views["replicas"] = f"replicas({handle})"
     if setup.previous:

@@ -1,17 +1,17 @@
 """What the subjects that run programs on a framework share: a target, an upgrade, golden files."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from weightproof.errors import BadInput
 from weightproof.program import words
 from weightproof.program.contract import Contract
 from weightproof.program.operations import Program
-from weightproof.program.plan import plan
+from weightproof.program.plan import plan, without_skipped
 from weightproof.program.spec import USER_PREFIX, Layer
 from weightproof.results.records import Explanation
 from weightproof.search.subject import Edit, Failure, Subject
-from weightproof.targets import explain, simplify
+from weightproof.targets import backend_sweep, explain, simplify, sweep
 from weightproof.targets.failure import Observation
 from weightproof.targets.runner import Runner
 
@@ -31,6 +31,15 @@ class FrameworkSubject(Subject[Program]):
     def contract_for(self, program: Program) -> Contract:
         listed = [*program.model.layers, program.optimizer.algorithm, program.optimizer.schedule]
         return self.contract(catalogued=any(p and p.catalogued and not p.from_user for p in listed))
+
+    def sweep_of_release(self, seed: int) -> tuple[list[Program], Sequence[str]]:
+        """Its programs, and the classes and options that had to be set aside."""
+        first = self._runners[0]
+        if not first.contract.sweep_words:
+            return backend_sweep.programs(first.contract, seed), ()
+        has_spare = words.SPARE in first.contract.sweep_words
+        spare = sweep.SpareParts.model_validate(first.ask("spare_parts()") if has_spare else {})
+        return sweep.of_release(self.contract(catalogued=True), spare, seed), spare.set_aside
 
     def require_support(self, program: Program) -> Contract:
         for part in program.parts:
@@ -52,9 +61,24 @@ class FrameworkSubject(Subject[Program]):
         seen: Observation = failure.violation
         return simplify.edits(program, seen.step.index, self.contract_for(program))
 
+    def runnable_edits(self, program: Program, failure: Failure) -> Iterator[Edit[Program]]:
+        contract = self.contract_for(program)
+        for edit in self.edits(program, failure):
+            pruned = without_skipped(edit.program, contract)
+            if pruned != program and not words.unsupported(pruned, contract):
+                yield replace(edit, program=pruned)
+
     def features(self, program: Program) -> frozenset[str]:
         steps = plan(program, self.runner.contract)
         return words.features(steps) | set(map(words.position, steps))
+
+    def in_fast_mode(self, program: Program) -> Program:
+        eager = program.but(model=program.model.but(mode="eager"))
+        return program if words.unsupported(eager, self.contract_for(program)) else eager
+
+    def in_default_mode(self, program: Program) -> Program:
+        eager = program.model.mode == "eager"
+        return program.but(model=program.model.but(mode="default")) if eager else program
 
     def explain(self, program: Program, failure: Failure) -> Explanation:
         seen: Observation = failure.violation

@@ -96,7 +96,7 @@ class SweepProgress:
         """Its pieces are tried next, so that one bad guess costs no other option its turn."""
         with self._lock:
             assert self._waiting is not None
-            self._waiting.extendleft(smaller := _pieces(program))
+            self._waiting.extendleft(smaller := pieces(program))
             if not smaller:
                 self.set_aside.append(f"{', '.join(_guesses_in(program))} ({why[:80]})")
 
@@ -198,7 +198,7 @@ def resumed(
     return Program(model=model.but(inspected=True), optimizer=optimizer, operations=operations)
 
 
-def _pieces(program: Program) -> list[Program]:
+def pieces(program: Program) -> list[Program]:
     """What to try in the place of a program that the framework refused for a guessed value."""
     model, optimizer = program.model, program.optimizer
     if len(model.layers) > 1:

@@ -18,7 +18,7 @@ from weightproof.program import operations as ops
 from weightproof.program.contract import EVERYTHING, Contract
 from weightproof.program.history import Error, History, identical
 from weightproof.program.operations import Program
-from weightproof.program.plan import plan, without_skipped
+from weightproof.program.plan import plan
 from weightproof.program.spec import USER_PREFIX, ModelSpec
 from weightproof.program.twin import twin
 from weightproof.results.records import Resharding, Survival, TargetResult
@@ -140,13 +140,8 @@ class Target(FrameworkSubject):
         if self._references:
             own = self._own()
             return sweep.of_user_classes(own.added_to(own.fair_part_of(self.runner.contract)), seed)
-        if not self.runner.contract.sweep_words:
-            return backend_sweep.programs(self.runner.contract, seed)
-        contract, spare = self.contract(catalogued=True), sweep.SpareParts()
-        if words.SPARE in contract.sweep_words:
-            spare = sweep.SpareParts.model_validate(self.runner.ask("spare_parts()"))
-        self._progress.set_aside += spare.set_aside
-        programs = sweep.of_release(contract, spare, seed)
+        programs, set_aside = self.sweep_of_release(seed)
+        self._progress.set_aside += set_aside
         if self.earlier and self.earlier.code:
             files = self._progress.reach.files(self.runner)
             programs.sort(key=reach.urgency(files, self.earlier.code))
@@ -256,14 +251,6 @@ class Target(FrameworkSubject):
         foretold = warned or (documented and oracle in ("reassignment", "structure"))
         return replace(failure, kind="hazard") if foretold else failure
 
-    def in_fast_mode(self, program: Program) -> Program:
-        eager = program.but(model=program.model.but(mode="eager"))
-        return program if words.unsupported(eager, self.contract_for(program)) else eager
-
-    def in_default_mode(self, program: Program) -> Program:
-        eager = program.model.mode == "eager"
-        return program.but(model=program.model.but(mode="default")) if eager else program
-
     def concerns(self, program: Program) -> bool:
         if self._references:
             return any(part.from_user for part in program.parts)
@@ -283,11 +270,7 @@ class Target(FrameworkSubject):
         return alike(original, other)
 
     def simpler(self, program: Program, failure: Failure) -> Iterator[Edit[Program]]:
-        contract = self.contract_for(program)
-        for edit in self.edits(program, failure):
-            pruned = without_skipped(edit.program, contract)
-            if pruned != program and not words.unsupported(pruned, contract):
-                yield replace(edit, program=pruned)
+        return self.runnable_edits(program, failure)
 
     def script(self, program: Program, failure: Failure, *, verify: bool = False) -> str:
         seen: Observation = failure.violation

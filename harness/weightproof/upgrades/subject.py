@@ -84,6 +84,12 @@ class Reader(FrameworkSubject):
         checks = Counter(oracle for oracle, _ in verdicts)
         return Examination(list(failures.values()), checks, crossing.carried_out)
 
+    def in_fast_mode(self, program: Program) -> Program:
+        """A recording was made in one mode, and stays in it."""
+        return program
+
+    in_default_mode = in_fast_mode
+
     def same_failure(self, original: Failure, other: Failure) -> bool:
         """A witness that shows whose values went where is worth an operation more."""
         less_telling = original.violation.violation.moves and not other.violation.violation.moves

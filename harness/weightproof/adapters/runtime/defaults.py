@@ -55,6 +55,11 @@ def settings(handle: Any) -> Dict[str, str]:
     return {}
 
 
+def rest_of_state(handle: Any) -> Dict[str, Any]:
+    """The state that has no canonical name."""
+    return {}
+
+
 def compile_quickly(quickly: bool) -> None:
     """Switch the compiler's optimizations off or on. Most frameworks have none."""
 

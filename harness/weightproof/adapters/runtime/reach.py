@@ -38,6 +38,10 @@ def code_for_state(package: str, functions: Dict[str, str]) -> List[Dict[str, An
     return list(files.values())
 
 
+def folders_of(packages: List[str]) -> List[str]:
+    return [next(iter(importlib.import_module(package).__path__)) for package in packages]
+
+
 def inner_functions(code: Any) -> Iterator[Any]:
     for inner in filter(inspect.iscode, code.co_consts):
         yield from [inner] if inner.co_flags & inspect.CO_NEWLOCALS else []

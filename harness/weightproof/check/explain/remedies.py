@@ -68,7 +68,7 @@ class SaveAndLoad(NamedTuple):
         lines = self.save[:1], self.load[:1]
         save, load = (f" ({line[0]})" if line and lines[0] != lines[1] else "" for line in lines)
         if is_saved:
-            return f"it is in the checkpoint already: load it with {put}{load}"
+            return f"it is in the checkpoint. The next step must find it as {put} leaves it{load}"
         return f"put {get} into the checkpoint{save}, and load it with {put}{load}"
 
 

@@ -149,6 +149,10 @@ def WithSpectralEmbedding(name: str) -> Any:
     return looked_up(keras.layers.SpectralNormalization(rows, name="spectral"), name)
 
 
+def WithConstraint(name: str) -> Any:
+    return dense(name, kernel_constraint=keras.constraints.MaxNorm(0.25))
+
+
 def WithGivenStatistics(name: str) -> Any:
     return keras.layers.Normalization(mean=[0, 1, 2, 3], variance=[1, 4, 9, 16], name=name)
 
@@ -172,7 +176,7 @@ def assemblies() -> Any:
             WithTwoInputsAndOutputs,
             *(quantizing if hasattr(keras.layers.EinsumDense, "quantize") else ()),
             *(WithLoraEmbedding, WithSpectralEmbedding, WithGivenStatistics, WithOwnFunction),
-            WithOperations,
+            *(WithOperations, WithConstraint),
         ]
     }
     return listings_of(by_role)

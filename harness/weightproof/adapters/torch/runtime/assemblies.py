@@ -148,6 +148,16 @@ def WithSWALR(optimizer: Any, anneal_epochs: int = 10) -> Any:
     return swa_utils.SWALR(optimizer, 0.01, anneal_epochs)
 
 
+class WithReduceLROnPlateau(lr_scheduler.ReduceLROnPlateau):
+    """It is given made-up scores, which stay bad from before a checkpoint until after it."""
+
+    def __init__(self, optimizer: Any, patience: int = 2, cooldown: int = 0) -> None:
+        super().__init__(optimizer, factor=0.5, patience=patience, cooldown=cooldown)
+
+    def step(self) -> None:
+        super().step([3.0, 2.0, 2.5, 2.5, 2.5, 1.0, 1.5, 1.5, 1.5][self.last_epoch % 9])
+
+
 def assemblies() -> Any:
     by_role: Dict[str, List[Any]] = {
         "layers": [
@@ -158,7 +168,7 @@ def assemblies() -> Any:
         "algorithms": [WithMuon, WithLBFGS, WithSparseAdam],
         "schedules": [
             *(WithLambdaLR, WithMultiplicativeLR, WithSequentialLR, WithChainedScheduler),
-            WithSWALR,
+            *(WithSWALR, WithReduceLROnPlateau),
         ],
     }
     return listings_of(by_role)

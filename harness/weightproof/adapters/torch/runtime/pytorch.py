@@ -8,7 +8,7 @@ from typing import Any, Dict, List
 import torch
 from torch.optim import lr_scheduler, swa_utils  # noqa: F401
 
-from weightproof.adapters.runtime.defaults import versions_of
+from weightproof.adapters.runtime.defaults import flat, versions_of
 from weightproof.adapters.runtime.settings import attribute_settings, flattened
 from weightproof.adapters.torch.runtime.assemblies import assemblies  # noqa: F401
 from weightproof.adapters.torch.runtime.users import user_layers  # noqa: F401
@@ -24,6 +24,12 @@ def missing() -> List[str]:
 
 def reset() -> None:
     torch.compiler.reset()
+
+
+def rest_of_state(run: Any) -> Dict[str, Any]:
+    """Not the optimizer's, which has canonical names, and may be a user's with modes."""
+    names = [name for name in ("scheduler", "scaler", "ema") if hasattr(run, name)]
+    return {k: v for n in names for k, v in flat(getattr(run, n).state_dict(), n).items()}
 
 
 def settings(run: Any) -> Dict[str, str]:

@@ -1,0 +1,124 @@
+"""Choosing the programs that are likeliest to run a change, and keeping count of what they ran."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
+from itertools import groupby
+from pathlib import PurePath
+
+from weightproof.changes.source import ChangedCode
+from weightproof.program import words
+from weightproof.program.operations import MonitoredFit, Program
+
+DRAWN_AHEAD = 60
+"""How many random programs wait beside the sweep's, for there to be a choice among them."""
+FUNCTIONS_LISTED = 12
+
+Line = tuple[str, int]
+
+
+class Steering:
+    """A word is worth what its programs have earned: most for a changed line that few have run.
+
+    Until it has been tried, it is worth more the more its name has in common with the change.
+    """
+
+    def __init__(self, changes: Sequence[ChangedCode]) -> None:
+        self.changes = changes
+        self._lines = {(code.file, n) for code in changes if code.starts for n in code.lines}
+        self._runs: Counter[Line] = Counter()
+        self._tries: Counter[str] = Counter()
+        self._earned: dict[str, float] = {}
+        self._classes = {_plain(code.name.partition(".")[0]) for code in changes}
+        self._classes |= {_plain(PurePath(code.file).stem) for code in changes}
+        self._names = {_plain(name) for code in changes for name in code.names}
+        texts = (text for code in changes for text in (code.file, code.name, *code.names))
+        self._syllables = {syllable for text in texts for syllable in _syllables(text)}
+        self._guess = cache(self._guess_worth)
+
+    def ordered(self, sweep: Iterable[Program], drawn: Iterator[Program]) -> Iterator[Program]:
+        """Of equal programs, the sweep's and the random ones take turns."""
+        pools = [[(p, _words_of(p)) for p in sweep], list[tuple[Program, set[str]]]()]
+        while True:
+            more = zip(range(DRAWN_AHEAD - len(pools[-1])), drawn, strict=False)
+            pools[-1] += [(program, _words_of(program)) for _, program in more]
+            turns = pools if self._tries[""] % 2 else pools[::-1]
+            choices = [(pool, n) for pool in turns for n in range(len(pool))]
+            if not choices:
+                return
+            pool, index = max(choices, key=lambda choice: self._worth(choice[0][choice[1]][1]))
+            program, used = pool.pop(index)
+            self._tries.update(used)
+            yield program
+            if self._tries[""] % DRAWN_AHEAD == 0:  # Those that were always passed over make room.
+                del pools[-1][: DRAWN_AHEAD // 2]
+
+    def has_run(self, program: Program, lines: set[Line]) -> None:
+        """`lines` are those of the changed functions that the program has run."""
+        self._runs.update(changed := lines & self._lines)
+        rarest = min((self._runs[line] for line in changed), default=0)
+        earned = 0.4 + 0.6 / rarest if changed else 0.2 * bool(lines)
+        for word in _words_of(program):
+            self._earned[word] = self._earned.get(word, 0) + earned
+
+    def notes(self) -> list[str]:
+        if not self.changes:
+            return ["No Python code differs from the base's."]
+        return [f"The programs ran {len(self._runs)} of the {len(self._lines)} changed lines."]
+
+    def not_checked(self) -> Iterator[str]:
+        missed = [
+            f"{code.name} ({code.file}:{_ranges(lines)})"
+            for code in self.changes
+            if code.starts and (lines := [n for n in code.lines if not self._runs[code.file, n]])
+        ]
+        outside = [f"{c.file}:{_ranges(c.lines)}" for c in self.changes if not c.starts]
+        for what, places in {
+            "Changed lines that no program ran": missed,
+            "Changed lines outside functions, which cannot be followed": outside,
+        }.items():
+            for start in range(0, len(places), FUNCTIONS_LISTED):
+                yield f"{what}: {'; '.join(places[start : start + FUNCTIONS_LISTED])}."
+
+    def _worth(self, used: set[str]) -> float:
+        """That of its best word, and a little for each of the others."""
+        worths = [
+            (self._guess(word) + self._earned.get(word, 0)) / (1 + 1.1 * self._tries[word])
+            for word in used
+        ]
+        return round(max(worths) + 0.05 * sum(worths) / len(worths), 3) if self._lines else 0
+
+    def _guess_worth(self, word: str) -> float:
+        parts = re.split(r"[.=]", word)
+        names = {_plain(part.removeprefix("With")) for part in parts if part}
+        is_option = len(parts) > 1 and _plain(parts[-1]) in self._names
+        shared = _syllables(parts[-1]) & self._syllables
+        share = len(shared) / max(1, len(_syllables(parts[-1])))
+        return 0.15 + 2 * bool(names & self._classes) + 0.5 * is_option + 0.4 * share
+
+
+def _words_of(program: Program) -> set[str]:
+    """The empty word is in every program."""
+    found = {"", *words.of_program(program)}
+    for op in program.operations:
+        if isinstance(op, MonitoredFit):
+            callback = op.callback
+            options = (*callback.arguments, *callback.options)
+            found |= {f"callback={callback.kind}", *(f"{callback.kind}.{o}" for o in options)}
+    return found
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"^torch|[\W_]", "", name.lower())
+
+
+def _syllables(text: str) -> set[str]:
+    """The first letters of each part of a name, so that `saving` meets `save`."""
+    return {part[:3].lower() for part in re.findall(r"[A-Z]?[a-z0-9]+|[A-Z]+(?![a-z])", text)}
+
+
+def _ranges(lines: Iterable[int]) -> str:
+    runs = groupby(enumerate(sorted(lines)), lambda pair: pair[1] - pair[0])
+    spans = ([line for _, line in run] for _, run in runs)
+    return ", ".join(f"{span[0]}-{span[-1]}" if span[1:] else str(span[0]) for span in spans)

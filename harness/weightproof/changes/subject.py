@@ -1,0 +1,164 @@
+"""A change as the engine's subject. It is to blame for what its base does not do."""
+
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+
+from weightproof import oracles
+from weightproof.adapters.adapter import Adapter
+from weightproof.changes import judge
+from weightproof.changes.source import changed_code
+from weightproof.changes.steering import Steering
+from weightproof.oracles import no_crash
+from weightproof.oracles.violation import Violation
+from weightproof.program import words
+from weightproof.program.history import History
+from weightproof.program.operations import Program
+from weightproof.results.records import BEHAVIOUR, TargetResult
+from weightproof.search.subject import Edit, Examination, Failure, SubjectInfo
+from weightproof.targets import generator, reach, script, sweep
+from weightproof.targets.coverage import Coverage
+from weightproof.targets.failure import Observation
+from weightproof.targets.runner import Runner
+from weightproof.targets.subject import FrameworkSubject
+from weightproof.targets.target import LOCAL_ORACLES
+from weightproof.workers.environment import Environment
+
+
+class Change(FrameworkSubject):
+    """The classes and options are the base's, so that one which the change breaks is not lost."""
+
+    kind = "target"
+
+    def __init__(
+        self,
+        adapter: Adapter,
+        base: Environment,
+        environment: Environment,
+        vocabulary: generator.Vocabulary = "full",
+    ) -> None:
+        self._base = Runner(adapter, base)
+        super().__init__(adapter.name, self._base, Runner(adapter, environment))
+        self._vocabulary = vocabulary
+        self._refused = False
+        """Whether the base has turned down a guessed option of the last program."""
+        self._to_follow: Program | None = None
+        self._old_failures = self._mended = 0
+
+    def start(self) -> SubjectInfo:
+        with ThreadPoolExecutor() as pool:  # Importing takes much of a short run.
+            pool.submit(self.runner.worker.start)  # If it fails, the second attempt says why.
+            before = {f"base {name}": version for name, version in self._base.versions.items()}
+        supported = [one for one in oracles.supported(self.runner.contract) if one in LOCAL_ORACLES]
+        names = [*(oracle.NAME for oracle in supported), BEHAVIOUR]
+        flags = [*self._base.environment.flags, *self.runner.environment.flags]
+        return SubjectInfo({**self.runner.versions, **before}, names, flags)
+
+    def programs(self, seed: int) -> Iterator[Program]:
+        is_full = self._vocabulary == "full"
+        swept = self.sweep_of_release(seed)[0] if is_full else []
+        contract, coverage = self.contract(catalogued=is_full), Coverage()
+
+        def drawn() -> Iterator[Program]:
+            for program in generator.programs(contract, self._vocabulary, coverage, seed):
+                coverage.add(program)
+                is_read = words.INSPECTED in contract.sweep_words
+                yield program.but(model=program.model.but(inspected=is_read))
+
+        for chosen in self._steering.ordered(map(self.in_fast_mode, swept), drawn()):
+            waiting = [chosen]
+            while waiting:
+                program = self._to_follow = waiting.pop()
+                if self._both_can_run(program):
+                    self._refused = False
+                    yield program
+                    waiting += sweep.pieces(program) if self._refused and chosen in swept else []
+
+    def _both_can_run(self, program: Program) -> bool:
+        contract = self.contract_for(program)
+        base = replace(self._base.contract, catalogue=contract.catalogue)
+        return not (words.unsupported(program, contract) or words.unsupported(program, base))
+
+    def examine(self, program: Program, *, fresh: bool = False) -> Examination:
+        with ExitStack() as stack:
+            for runner in self._runners if fresh else ():
+                stack.enter_context(runner.afresh())
+            return self._examine(program)
+
+    def _examine(self, program: Program) -> Examination:
+        contract, is_searched = self.require_support(program), program is self._to_follow
+        old, new = self._base.run(program), self._run(program)
+        self._refused |= is_searched and bool(old.events[-1].error) and len(old.events) <= 2
+        before, after = (oracles.judge(run, contract, LOCAL_ORACLES) for run in (old, new))
+        had, has = ({(o, v.component) for o, v in one.violations} for one in (before, after))
+        found = [(o, v) for o, v in after.violations if (o, v.component) not in had]
+        if old.events[-1].error:  # Whatever the change does from there on, it has broken nothing.
+            found = [(o, v) for o, v in found if v.step < len(old.events) - 1]
+        if not found and (error := judge.new_error(new, old)):
+            found = [(no_crash.NAME, error)]
+        mended = [v.step for o, v in before.violations if (o, v.component) not in has]
+        if not found and (change := self._first_change(program, new, old)):
+            found = [] if mended and min(mended) <= change.step else [(BEHAVIOUR, change)]
+        self._old_failures += is_searched and bool(had & has)
+        self._mended += is_searched and bool(mended)
+        compared = sum(
+            not (a.error or b.error) for a, b in zip(new.events, old.events, strict=False)
+        )
+        return Examination(
+            [Observation(violation, new).failure(oracle) for oracle, violation in found[:1]],
+            {**after.checks, BEHAVIOUR: compared},
+            new.carried_out,
+            named_checks=after.named_checks,
+        )
+
+    def _run(self, program: Program) -> History:
+        follows, self._to_follow = program is self._to_follow, None
+        if not (follows and self._followed and reach.can_follow(program)):
+            return self.runner.run(program)
+        with reach.jumps_in(self.runner, self._followed) as jumps:
+            history = self.runner.run(program)
+        self._steering.has_run(program, {(file, line) for file, _, line in jumps})
+        return history
+
+    def _first_change(self, program: Program, new: History, old: History) -> Violation | None:
+        if next(judge.differences(new, old), None) is None:
+            return None
+        return judge.first_change([new, self.runner.run(program)], [old, self._base.run(program)])
+
+    @cached_property
+    def _steering(self) -> Steering:
+        question = f"folders_of({self.runner.adapter.packages!r})"
+        old, new = (map(Path, runner.ask(question)) for runner in self._runners)
+        return Steering(
+            [code for pair in zip(old, new, strict=True) for code in changed_code(*pair)]
+        )
+
+    @cached_property
+    def _followed(self) -> Sequence[tuple[str, str, list[int]]]:
+        starts: dict[tuple[str, str], list[int]] = {}
+        for code in self._steering.changes:
+            starts.setdefault((str(code.path), code.file), []).extend(code.starts)
+        return [(*names, lines) for names, lines in starts.items() if lines]
+
+    def same_failure(self, original: Failure, other: Failure) -> bool:
+        """Where a difference first shows depends on the program, so any will do for another."""
+        return original.oracle == BEHAVIOUR or super().same_failure(original, other)
+
+    def simpler(self, program: Program, failure: Failure) -> Iterator[Edit[Program]]:
+        return self.runnable_edits(program, failure)
+
+    def script(self, program: Program, failure: Failure, *, verify: bool = False) -> str:
+        seen: Observation = failure.violation
+        return script.standalone(self.runner, seen.history, seen.violation, verify=verify)
+
+    def annotate(self, result: TargetResult) -> TargetResult:
+        notes = self._steering.notes()
+        if self._old_failures:
+            notes.append(f"{self._old_failures} programs fail on the base too, which is not new.")
+        if self._mended:
+            notes.append(f"{self._mended} programs show a failure on the base that is gone now.")
+        update = {"notes": tuple(notes), "not_checked": tuple(self._steering.not_checked())}
+        return result.model_copy(update=update)
