@@ -5,15 +5,13 @@ the old checkpoint or the new one, whole. A way that is known not to is an expec
 only for as long as it goes wrong in exactly the ways that are listed here.
 """
 
+import json
+import subprocess
+import sys
 from pathlib import Path
 from typing import NamedTuple
 
 import pytest
-
-import weightproof
-from weightproof.check.subject import Scope, request
-from weightproof.search.engine import Effort, Search
-from weightproof.workers.environment import Environment
 
 SCRIPTS = Path(__file__).with_name("commands")
 MIXED, FROM_SCRATCH, DESTROYED, REFUSES = "mixed", "from scratch", "destroyed", "refuses to start"
@@ -70,7 +68,7 @@ WAYS = [
 
 
 @pytest.fixture
-def interrupt(monkeypatch, this_python):
+def interrupt(monkeypatch, tmp_path, this_python):
     """Checks a way to save with `--crashes`, and returns the findings."""
     monkeypatch.setenv("KERAS_BACKEND", "tensorflow")
 
@@ -79,12 +77,12 @@ def interrupt(monkeypatch, this_python):
         words = ["python", SCRIPTS / f"{way.script}.py"]
         words += ["--save", way.save] if way.save else []
         words += ["--ranks", str(way.ranks)] if way.ranks > 1 else []
-        resume = "--resume out/last.pt" if way.script == "torch_script" else ()
-        command = weightproof.Command(words, resume)
-        wanted = request(command, Environment(), Scope(crashes=True), endless=False)
-        results = Search([wanted], Effort(jobs=1)).run().results
-        assert not results.doubts
-        return results.failures
+        resume = ["--resume=--resume out/last.pt"] if way.script == "torch_script" else []
+        checking = [sys.executable, "-m", "weightproof", "check", "--crashes", *resume, "--"]
+        subprocess.run([*checking, *words], cwd=tmp_path)
+        results = json.loads((tmp_path / "reports/latest/results.json").read_text())
+        assert not results["errors"] + results["targets"][0]["errors"]
+        return [finding for finding in results["findings"] if finding["status"] == "new"]
 
     return check
 
@@ -94,8 +92,8 @@ def interrupt(monkeypatch, this_python):
 def test_a_restart_goes_on_from_a_whole_checkpoint(way, interrupt):
     findings = interrupt(way)
 
-    summaries = "\n".join(finding.summary for finding in findings)
-    assert {finding.component for finding in findings} == {*way.outcomes}, summaries
+    summaries = "\n".join(finding["summary"] for finding in findings)
+    assert {finding["component"] for finding in findings} == {*way.outcomes}, summaries
     if way.outcomes:
         pytest.xfail(f"{way.kind}: {summaries}")
 

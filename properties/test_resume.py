@@ -1,6 +1,22 @@
 """Interruptions leave no trace."""
 
+import pytest
+from numpy.testing import assert_equal
 
+from weightproof.program.operations import Load, Program, Save, Train
+from weightproof.program.spec import OptimizerSpec, Part
+
+
+@pytest.mark.needs("algorithm=adam")
+def test_a_run_that_is_saved_and_loaded_ends_like_one_that_is_not(framework):
+    start = Program(optimizer=OptimizerSpec(algorithm=Part(kind="adam")), operations=[Train()])
+    *_, interrupted = framework.run(start.then(Save(), Load(), Train(seed=1)))
+    *_, twin = framework.run(start.then(Train(seed=1)))
+
+    assert_equal(interrupted.everything, twin.everything)
+
+
+@pytest.mark.needs("train")
 def test_a_program_ends_like_its_twin(target, holds):
     """Bit for bit. The twin is never interrupted or watched.
 

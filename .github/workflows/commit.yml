@@ -8,8 +8,9 @@ on:
 permissions:
   contents: read
 
+# A new push ends the run of its pull request, but every commit of main is checked.
 concurrency:
-  group: commit-${{ github.ref }}
+  group: commit-${{ github.event.pull_request.number || github.sha }}
   cancel-in-progress: true
 
 jobs:

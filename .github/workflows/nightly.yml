@@ -41,6 +41,7 @@ jobs:
       - uses: ./.github/actions/setup
         with:
           tested: ${{ matrix.build == 'tested' }}
+          python: ${{ matrix.build == 'tested' && '3.11' || '3.12' }}
       - run: uv pip install .
       - if: matrix.build == 'latest'
         run: uv pip install --torch-backend cpu ${{ matrix.latest }}

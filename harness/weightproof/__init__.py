@@ -8,18 +8,30 @@ if TYPE_CHECKING:
     from weightproof.check.replay import reproduce
     from weightproof.check.suite import assert_resumes, suite
     from weightproof.check.watch import Watch
+    from weightproof.framework import Framework, programs
 
-__all__ = ["Command", "Job", "Loop", "Watch", "assert_resumes", "reproduce", "suite"]
+__all__ = [
+    "Command",
+    "Framework",
+    "Job",
+    "Loop",
+    "Watch",
+    "assert_resumes",
+    "programs",
+    "reproduce",
+    "suite",
+]
 
 # Imported on first use, since the command line and pytest import this package at every start.
 _MODULES = {
-    **dict.fromkeys(["Command", "Job", "Loop"], "forms"),
-    **dict.fromkeys(["assert_resumes", "suite"], "suite"),
-    **{"Watch": "watch", "reproduce": "replay"},
+    **dict.fromkeys(["Command", "Job", "Loop"], "check.forms"),
+    **dict.fromkeys(["assert_resumes", "suite"], "check.suite"),
+    **dict.fromkeys(["Framework", "programs"], "framework"),
+    **{"Watch": "check.watch", "reproduce": "check.replay"},
 }
 
 
 def __getattr__(name: str) -> Any:
     if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(f"{__name__}.check.{_MODULES[name]}"), name)
+    return getattr(importlib.import_module(f"{__name__}.{_MODULES[name]}"), name)

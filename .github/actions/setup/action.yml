@@ -4,12 +4,15 @@ inputs:
   tested:
     description: Whether to install requirements/tested.txt, with the CPU build of torch.
     default: "true"
+  python:
+    description: The newest releases of JAX and Flax need a newer Python than the tested ones.
+    default: "3.11"
 runs:
   using: composite
   steps:
     - uses: actions/setup-python@v6
       with:
-        python-version: "3.11"
+        python-version: ${{ inputs.python }}
     - shell: bash
       run: |
         python -m venv .venv

@@ -28,26 +28,33 @@ class Steering:
         self.changes = changes
         self._lines = {(code.file, n) for code in changes if code.starts for n in code.lines}
         self._runs: Counter[Line] = Counter()
+        self._near = 0
+        """How many programs have run any line of a changed function."""
         self._tries: Counter[str] = Counter()
         self._earned: dict[str, float] = {}
         self._classes = {_plain(code.name.partition(".")[0]) for code in changes}
         self._classes |= {_plain(PurePath(code.file).stem) for code in changes}
         self._names = {_plain(name) for code in changes for name in code.names}
-        texts = (text for code in changes for text in (code.file, code.name, *code.names))
+        texts = (text for code in changes for text in (code.file, code.name))
         self._syllables = {syllable for text in texts for syllable in _syllables(text)}
         self._guess = cache(self._guess_worth)
 
     def ordered(self, sweep: Iterable[Program], drawn: Iterator[Program]) -> Iterator[Program]:
-        """Of equal programs, the sweep's and the random ones take turns."""
+        """Every third is a random one, since these reach code that no name points to."""
         pools = [[(p, _words_of(p)) for p in sweep], list[tuple[Program, set[str]]]()]
         while True:
             more = zip(range(DRAWN_AHEAD - len(pools[-1])), drawn, strict=False)
             pools[-1] += [(program, _words_of(program)) for _, program in more]
-            turns = pools if self._tries[""] % 2 else pools[::-1]
-            choices = [(pool, n) for pool in turns for n in range(len(pool))]
+            taken = self._tries[""]
+            among = pools[-1:] if pools[-1] and taken % 3 == 0 else pools
+            choices = [(pool, n) for pool in among for n in range(len(pool))]
             if not choices:
                 return
-            pool, index = max(choices, key=lambda choice: self._worth(choice[0][choice[1]][1]))
+            # The first random program gives every oracle something to check.
+            pool, index = max(
+                choices if taken else choices[:1],
+                key=lambda choice: self._worth(choice[0][choice[1]][1]),
+            )
             program, used = pool.pop(index)
             self._tries.update(used)
             yield program
@@ -58,7 +65,9 @@ class Steering:
         """`lines` are those of the changed functions that the program has run."""
         self._runs.update(changed := lines & self._lines)
         rarest = min((self._runs[line] for line in changed), default=0)
-        earned = 0.4 + 0.6 / rarest if changed else 0.2 * bool(lines)
+        self._near += bool(lines)
+        is_seldom_near = 1 - self._near / (self._tries[""] + 2)
+        earned = 0.6 + 0.6 / rarest if changed else 0.6 * is_seldom_near * bool(lines)
         for word in _words_of(program):
             self._earned[word] = self._earned.get(word, 0) + earned
 
@@ -82,12 +91,13 @@ class Steering:
                 yield f"{what}: {'; '.join(places[start : start + FUNCTIONS_LISTED])}."
 
     def _worth(self, used: set[str]) -> float:
-        """That of its best word, and a little for each of the others."""
+        """That of its best word, and a little for each word that has not been tried."""
         worths = [
             (self._guess(word) + self._earned.get(word, 0)) / (1 + 1.1 * self._tries[word])
             for word in used
         ]
-        return round(max(worths) + 0.05 * sum(worths) / len(worths), 3) if self._lines else 0
+        untried = min(10, sum(not self._tries[word] for word in used))
+        return round(max(worths) + 0.02 * untried, 3) if self._lines else 0
 
     def _guess_worth(self, word: str) -> float:
         parts = re.split(r"[.=]", word)
@@ -95,7 +105,7 @@ class Steering:
         is_option = len(parts) > 1 and _plain(parts[-1]) in self._names
         shared = _syllables(parts[-1]) & self._syllables
         share = len(shared) / max(1, len(_syllables(parts[-1])))
-        return 0.15 + 2 * bool(names & self._classes) + 0.5 * is_option + 0.4 * share
+        return 0.15 + 2 * bool(names & self._classes) + 0.5 * is_option + 0.3 * share
 
 
 def _words_of(program: Program) -> set[str]:

@@ -1,5 +1,6 @@
 """The built-in targets that the settings ask for."""
 
+from collections import defaultdict
 from functools import partial
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from weightproof.results import files
 from weightproof.search.engine import Request
 from weightproof.targets import users
 from weightproof.targets.runner import absence
+from weightproof.workers.environment import Environment
 
 COMMIT_PROGRAMS, BASE_PROGRAMS = 20, 60
 
@@ -32,6 +34,21 @@ def names(settings: Settings) -> list[str]:
             raise BadInput(f"--base has {', '.join(sorted(projects))}, and no package of {others}.")
         offered = changed
     return list(dict.fromkeys(adapter.name for adapter in offered))
+
+
+def offers(name: str, settings: Settings) -> frozenset[str]:
+    """The words that the newest release of a target has, or none if it is neither there nor named.
+
+    No worker is started for this, and no environment built.
+    """
+    adapter = registry.adapter(name)
+    is_elsewhere = settings.pins or settings.python
+    if not (settings.targets or is_elsewhere) and absence(adapter, Environment()):
+        return frozenset()
+    contract = adapter.contract(defaultdict(lambda: "999"))
+    has = {"replicas": contract.has_replicas, "layouts": contract.layouts, "base": settings.base}
+    has |= {"rules": contract.published}
+    return contract.vocabulary | contract.sweep_words | {word for word in has if has[word]}
 
 
 def requests(settings: Settings) -> list[Request]:

@@ -443,6 +443,9 @@ class Program(Data):
         (), max_length=MAX_OPERATIONS
     )
 
+    def then(self, *operations: Operation) -> "Program":
+        return self.but(operations=(*self.operations, *operations))
+
     @property
     def parts(self) -> list[Part]:
         schedule = [self.optimizer.schedule] if self.optimizer.schedule else []

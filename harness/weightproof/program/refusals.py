@@ -20,6 +20,12 @@ DELIBERATE |= {"AssertionError"}
 READ_ONLY = r"has no setter|can't set attribute"
 """A property without a setter refuses on purpose, although Python does the raising."""
 
+NO_KERNEL = re.compile(
+    r"not implemented for '(Half|BFloat16)'|No (registered \S+ )?OpKernel|[Uu]nsupported dtype"
+    r"|Could not find device for node|(float16|half) not in list of allowed values"
+)
+"""How torch, TensorFlow and JAX say that an operation does not exist in 16 bits."""
+
 
 def is_about(message: str, things: Iterable[str]) -> bool:
     return any(re.search(MENTIONS[thing], message, re.IGNORECASE) for thing in things)

@@ -25,6 +25,7 @@ def render(outcome: Outcome, out: Path) -> str:
     whole.add_testcase(_ran("gate", results.errors, "", 0.0))
     document.add_testsuite(whole)
     document.update_statistics()
+    del document._elem.attrib["skipped"]  # Jenkins's schema allows it only on a suite.
     xml: bytes = document.tostring()
     return xml.decode() + "\n"
 

@@ -324,12 +324,15 @@ def _is_a_slip(error: Error, program: Program, *, ordinary: bool) -> bool:
         # Nothing in an assembly is guessed. Keras wraps what a first call raises in a RuntimeError.
         refused = refusals.is_deliberate(error) and error.type != "RuntimeError"
         return not (refused or is_ours(error)) and program.model.precision == "float32"
-    if refusals.is_deliberate(error) or is_ours(error):
+    is_guessed = catalogued or program.model.compile_options
+    if is_guessed and (refusals.is_deliberate(error) or is_ours(error)):
         return ordinary and error.type in NO_REFUSALS
     if ordinary:
         guessed = any(part.catalogued and part.options for part in program.parts)
         return error.type in NO_REFUSALS or not guessed
-    return error.type in MISSING_NAMES and program.model.precision == "float32"
+    if not is_guessed:  # Then it is in 16 bits.
+        return not refusals.NO_KERNEL.search(f"{error.message} {error.cause}")
+    return error.type in MISSING_NAMES
 
 
 def _resharding(history: History) -> Iterator[Resharding]:
