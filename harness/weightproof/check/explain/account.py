@@ -106,10 +106,11 @@ def explanation(program: JobProgram, violation: JobViolation, about: Circumstanc
     lines.append((VERIFIED_DIFF, about.diff))
     if any(call.undoes for call in calls):
         lines.append(("if only a rollback fails", wording.USE_FOLDER))
-    words = timeline(program, calls)
     if about.is_command or program.disturb:
         cuts = " and then of step ".join(str(call.cut) for call in calls if call.kind == "load")
         words = {at.operation: f"after the checkpoint of step {cuts}"}
+    else:
+        words = timeline(program, calls)
     order = list(words)
     return Explanation(
         summary=lines[0][1],
