@@ -191,6 +191,11 @@ def test_a_copy_that_stays_as_it_began_fails_only_if_it_is_written_to(writes, fo
     assert labels(recording(leaves)) == found
 
 
+def test_a_buffer_may_grow_to_the_shape_of_a_weight():
+    twin = recording(lambda n: [weight(n), array("observer.low", values(n, 1)[: 2 + 2 * (n > 0)])])
+    assert labels(twin) == []
+
+
 @pytest.mark.parametrize(("step", "found"), [(0, ["stale weights"]), (2, [])])
 def test_a_save_may_have_older_weights_but_not_only_the_first(step, found):
     twin = recording(lambda n: [weight(n)], written={4: ["last.pt"]}, files={4: saved(step)})

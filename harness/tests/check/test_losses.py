@@ -240,7 +240,8 @@ def disguised(project):
         nodes = list(ast.walk(tree))
         in_classes = [n for c in nodes if isinstance(c, ast.ClassDef) for n in c.body]
         fixed = {node.arg for node in nodes if isinstance(node, ast.arg)}
-        fixed |= {node.target.id for node in in_classes if isinstance(node, ast.AnnAssign)}
+        assigned = (n for n in in_classes if isinstance(n, ast.Assign | ast.AnnAssign))
+        fixed |= {n.id for node in assigned for n in ast.walk(node) if isinstance(n, ast.Name)}
         stored = {n.id for n in nodes if isinstance(n, ast.Name) and type(n.ctx) is ast.Store}
         names = {old: f"v{n}" for n, old in enumerate(sorted(stored - fixed, reverse=True))}
         for node in nodes:

@@ -97,7 +97,8 @@ class Habits:
         shares = []
         for index in self.moves[key][:12]:
             before, after = self.states[index - 1], self.states[index]
-            is_read = key in before and key in after and weight in after
+            three = before.get(key), after.get(key), after.get(weight)
+            is_read = all(leaf and leaf.shape == self.leaves[key].shape for leaf in three)
             if is_read and not same(after[key], after[weight]):  # A copy shows nothing either way.
                 step = after[key].numbers - before[key].numbers
                 gap = after[weight].numbers - before[key].numbers

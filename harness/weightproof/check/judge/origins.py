@@ -31,7 +31,8 @@ def is_alike(one: Leaf, other: Leaf) -> bool:
     if one.shape != other.shape or one.dtype == other.dtype:
         return (one.shape, one.value) == (other.shape, other.value)
     rounding = 2**-7 if "16" in one.dtype + other.dtype else 2**-22
-    return bool(one.numbers.size and np.allclose(one.numbers, other.numbers, rounding, 1e-7))
+    is_sampled = 0 < one.numbers.size == other.numbers.size
+    return bool(is_sampled and np.allclose(one.numbers, other.numbers, rounding, 1e-7))
 
 
 def parameters(leaves: Iterable[Leaf]) -> list[Leaf]:

@@ -87,7 +87,7 @@ class CommandExperiments(Experiments):
                 recording, refused = self._without_outputs_linked(start, recording, refused)
                 if (recording.error or not recording.readings) and self._take_input():
                     recording, refused = self._run(start)
-        except OSError:
+        except (OSError, json.JSONDecodeError):  # What a process reports may be cut short too.
             if not self._scratch.is_full():
                 raise
             raise Unavailable(wording.disk_is_full(str(self.scratch))) from None

@@ -82,7 +82,8 @@ def shared_storage(run: Run) -> Iterator[Breach]:
                 old, new = np.frombuffer(base64.b64decode(fact.value)), states[step][key].numbers
                 factor = np.linalg.norm(new) / (np.linalg.norm(old) or 1)
                 is_written = (step, path) in touched or not np.array_equal(old, new)
-                is_only_scaled.append(is_written and np.allclose(new, factor * old, 1e-5, 0))
+                is_scaled = old.shape == new.shape and np.allclose(new, factor * old, 1e-5, 0)
+                is_only_scaled.append(is_written and is_scaled)
         if len(is_only_scaled) >= UPDATES_NEEDED and all(is_only_scaled):
             name = sharing[path].holder
             what = (
@@ -135,7 +136,8 @@ def idle_averages(run: Run) -> Iterator[str]:
 def copies(run: Run) -> dict[str, list[tuple[Leaf, Leaf]]]:
     """By object, the arrays that begin as a weight that is trained, each with that weight."""
     first, last = run.habits.first, run.habits.last
-    lasting = [x for x in first.values() if x.key in last and not (x.aliases or x.rank)]
+    lasting = [x for x in first.values() if x.key in last and last[x.key].shape == x.shape]
+    lasting = [leaf for leaf in lasting if not (leaf.aliases or leaf.rank)]
     trained: dict[tuple[int, ...], list[Leaf]] = {}
     for leaf in lasting:
         if leaf.path in run.weights and leaf.path in (run.optimized or run.weights):
