@@ -11,6 +11,7 @@ import numpy as np
 from weightproof.oracles.violation import Check, Probe, Violation, contrast
 from weightproof.program.contract import Contract
 from weightproof.program.history import History, State, component_of, identical_but_for_nan, select
+from weightproof.program.operations import Train
 
 NAME = "resume"
 NEEDS = ("train",)
@@ -24,6 +25,10 @@ def check_twin(history: History, contract: Contract) -> Iterator[Check]:
         return
     end, twin_end = history.events[-1], history.twins[0].events[-1]
     difference = first_difference(history, history.twins[0])
+    if difference is None and len(history.twins) > 1:
+        timers = lost_attributes(*history.twins)
+        lost = (name for name in lost_attributes(history, history.twins[0]) if name not in timers)
+        difference = next((("rest", name) for name in lost), None)
     if difference is None:
         weights = select(end.state, "weight").values()
         # If the weights of both runs have become NaN, it shows nothing that they agree.
@@ -48,6 +53,14 @@ def first_difference(one: History, other: History) -> tuple[str, str] | None:
     if not identical_but_for_nan(a.result.get("output"), b.result.get("output")):
         return "result", "output"
     return None
+
+
+def lost_attributes(one: History, other: History) -> list[str]:
+    """Of what a user's module holds, all that differs. A last step has filled any cache anew."""
+    if not all(isinstance(run.events[-2:][0].step.op, Train) for run in (one, other)):
+        return []
+    a, b = (select(run.events[-1].views.get("rest", {}), "attribute") for run in (one, other))
+    return [name for name in b if name in a and not identical_but_for_nan(a[name], b[name])]
 
 
 def differing_state(one: State, other: State) -> str | None:

@@ -224,7 +224,9 @@ class Target(FrameworkSubject):
         if twins[0].events[-1].error:
             if other != program and not words.unsupported(other, self.contract_for(other)):
                 self._queued = [other]
-        elif resume.first_difference(history, twins[0]):
+        elif resume.first_difference(history, twins[0]) or resume.lost_attributes(
+            history, twins[0]
+        ):
             twins.append(self.runner.run(other, watch=False))
         return replace(history, twins=tuple(twins))
 

@@ -27,9 +27,30 @@ def reset() -> None:
 
 
 def rest_of_state(run: Any) -> Dict[str, Any]:
-    """Not the optimizer's, which has canonical names, and may be a user's with modes."""
+    """The states of all parts but the optimizer, and what modules of other classes hold."""
     names = [name for name in ("scheduler", "scaler", "ema") if hasattr(run, name)]
-    return {k: v for n in names for k, v in flat(getattr(run, n).state_dict(), n).items()}
+    found = {k: v for n in names for k, v in flat(getattr(run, n).state_dict(), n).items()}
+    for path, module in run.model.named_modules():
+        if not type(module).__module__.startswith("torch."):
+            own = {k: v for k, v in vars(module).items() if k not in MODULE_ATTRIBUTES}
+            own.update({key: module._buffers[key] for key in module._non_persistent_buffers_set})
+            found.update(flat(opened(own), f"attribute/{path}"))
+    return found
+
+
+MODULE_ATTRIBUTES = set(vars(torch.nn.Module()))
+
+
+def opened(value: Any, depth: int = 4) -> Any:
+    """Plain objects as dicts. Parameters and modules are read elsewhere."""
+    if not depth or callable(value) or isinstance(value, torch.nn.Parameter):
+        return None
+    if torch.is_tensor(value):
+        return None if value.is_sparse or value.is_complex() else value
+    if isinstance(value, (list, tuple)):
+        return [opened(item, depth - 1) for item in value]
+    members = value if isinstance(value, dict) else getattr(value, "__dict__", None)
+    return value if members is None else {k: opened(v, depth - 1) for k, v in members.items()}
 
 
 def settings(run: Any) -> Dict[str, str]:
