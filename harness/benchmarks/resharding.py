@@ -19,7 +19,7 @@ from multiprocessing.connection import Connection
 import psutil
 
 from weightproof.adapters import registry
-from weightproof.adapters.adapter import ONE_THREAD
+from weightproof.adapters.platform import ONE_THREAD
 from weightproof.program.operations import Load, Program, Save, Train
 from weightproof.program.spec import Call, Layer, ModelSpec, OptimizerSpec, Part
 from weightproof.targets.target import Target

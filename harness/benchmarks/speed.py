@@ -18,8 +18,8 @@ from pathlib import Path
 
 import psutil
 
-from weightproof.adapters.adapter import ONE_THREAD
 from weightproof.adapters.keras import Keras
+from weightproof.adapters.platform import ONE_THREAD
 from weightproof.search.findings import Findings
 from weightproof.search.loop import SearchLoop, Tally
 from weightproof.targets.target import Target

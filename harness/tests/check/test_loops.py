@@ -22,7 +22,7 @@ def test_lost_state_is_named(check):
 
 def test_a_resumed_loop_must_end_where_the_uninterrupted_one_does(check):
     [finding] = check("loops.py:overlong").findings
-    assert "the loop goes on past its end" in finding.summary
+    assert "the restart counts from zero" in finding.summary
     assert "went on from another place" in dict(finding.details)["cause"]
 
 

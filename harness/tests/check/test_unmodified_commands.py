@@ -122,7 +122,7 @@ def test_assert_resumes_takes_a_job_that_was_made_inside_the_test(project, monke
     weightproof.assert_resumes(saving_loops.loop())
     with pytest.raises(AssertionError, match="momentum differs"):
         weightproof.assert_resumes(saving_loops.loop(forget))
-    with pytest.raises(AssertionError, match="only checkpoint destroyed"):
+    with pytest.raises(AssertionError, match="no checkpoint is left"):
         weightproof.assert_resumes(saving_loops.overwriting, crashes=True)
     with pytest.raises(AssertionError, match="Inconclusive"):
         weightproof.assert_resumes(saving_loops.noisy)

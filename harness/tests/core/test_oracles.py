@@ -18,6 +18,7 @@ from weightproof.program.history import Error, Event, History
 from weightproof.program.operations import Load, Program, Save, Train
 from weightproof.program.plan import plan
 from weightproof.program.spec import Call, Layer, ModelSpec, OptimizerSpec, Part
+from weightproof.targets import coverage
 
 CONTRACT = replace(Reference().contract({}), published="keras")
 CHECKS = {name: c for oracle in oracles.ORACLES for name, c in oracles.checks_of(oracle).items()}
@@ -300,6 +301,6 @@ def test_a_difference_from_a_twin_that_does_not_repeat_itself_is_no_violation():
 
 
 def test_every_check_has_a_history_here_and_a_promise_in_the_properties(pytestconfig):
-    assert {*CASES, "reassignment/refusing"} == CHECKS.keys()
+    assert {*CASES, "reassignment/refusing"} == CHECKS.keys() == coverage.CHECKED.keys()
     text = "".join(path.read_text() for path in pytestconfig.rootpath.glob("properties/test_*.py"))
-    assert sorted(re.findall(r'holds\("(.*)"\)', text)) == sorted(CHECKS)
+    assert sorted(re.findall(r'holds\("(.*)"\)', text)) == sorted([*CHECKS, "behaviour"])

@@ -12,7 +12,8 @@ from weightproof.adapters.reference import Reference
 from weightproof.errors import NotInstalled, Unavailable
 from weightproof.search.engine import Effort, Search
 from weightproof.targets import requests
-from weightproof.targets.runner import Runner, absence
+from weightproof.targets.host import absence
+from weightproof.targets.runner import Runner
 from weightproof.upgrades import golden
 from weightproof.workers.environment import Environment
 

@@ -10,6 +10,7 @@ import pytest
 from click.testing import CliRunner
 
 from weightproof.adapters import registry
+from weightproof.changes.lines import ChangedLines
 from weightproof.changes.source import changed_code
 from weightproof.changes.steering import Steering
 from weightproof.cli import main
@@ -61,14 +62,14 @@ def test_statements_are_compared_and_not_their_layout(changes, old, new, expecte
 def test_the_changed_class_and_option_go_first_and_what_never_ran_is_listed(changes):
     parts = Part(kind="Adamax"), Part(kind="Lion"), Part(kind="Lion", options={"nesterov": True})
     programs = [Program(optimizer=OptimizerSpec(algorithm=part)) for part in parts]
-    steering = Steering(changes("x += 1", "x += 2"))
+    steering = Steering(ChangedLines(changes("x += 1", "x += 2")))
     opening = Program(operations=[Train()])
     assert list(steering.ordered(programs, iter([opening]))) == [opening, *programs[::-1]]
 
     steering.has_run(programs[1], {("optim/lion.py", 6)})
-    assert "Lion.step (optim/lion.py:7)" in next(steering.not_checked())
+    assert "Lion.step (optim/lion.py:7)" in next(steering.changed.not_checked())
     steering.has_run(programs[2], {("optim/lion.py", 7)})
-    assert not list(steering.not_checked())
+    assert not list(steering.changed.not_checked())
 
 
 @pytest.fixture

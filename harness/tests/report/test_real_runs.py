@@ -24,7 +24,7 @@ from weightproof.targets.coverage import Coverage
 from weightproof.targets.target import Target
 from weightproof.workers.environment import Environment
 
-SPECIMENS = Path(__file__).parents[1] / "jobs" / "specimens"
+SPECIMENS = Path(__file__).parents[1] / "check" / "specimens"
 MANY_LOSSES = """
 import numpy as np
 from regression import Regression
@@ -107,7 +107,7 @@ def test_a_job_that_fails_only_after_an_action(visit, run):
     card = page.locator(".finding")
     marked = [li.split("\n") for li in card.locator(".timeline li[class]").all_inner_texts()]
     assert marked == [["restart", "state is lost here"], ["train(1)", "shows here"]]
-    assert card.locator(".remedy").inner_text().startswith("To mend: put factor into")
+    assert card.locator(".remedy").inner_text().startswith("To mend: put run.factor into")
     labels = card.locator("dt").all_inner_texts()
     assert ("needs" in labels, "control" in labels) == (True, False)
 

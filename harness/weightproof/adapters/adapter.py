@@ -2,11 +2,9 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from functools import cached_property
-from importlib.util import find_spec
 from typing import ClassVar
 
-from weightproof.adapters.library import RUNTIME, Library
+from weightproof.adapters.platform import Platform
 from weightproof.adapters.public import PublicApi
 from weightproof.adapters.source import Code, block, call, lines
 from weightproof.adapters.users import UserClass
@@ -14,16 +12,8 @@ from weightproof.program import operations as ops
 from weightproof.program.contract import Contract, Route
 from weightproof.program.plan import Checkpoint, Setup, Step
 
-ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"], "1") | {
-    "TF_NUM_INTRAOP_THREADS": "1",
-    "TF_NUM_INTEROP_THREADS": "1",
-    "CUDA_VISIBLE_DEVICES": "",
-    "JAX_PLATFORMS": "cpu",
-}
-"""Bit-for-bit comparisons need one order of summation."""
 
-
-class Adapter(ABC):
+class Adapter(Platform, ABC):
     """Writes each operation as source, which both workers and standalone scripts run.
 
     For every operation in its contract it has a method of that name, which takes the operation and
@@ -34,25 +24,12 @@ class Adapter(ABC):
     needs them `reset()`, `missing()` and `catalogue()`.
     """
 
-    name: str
-    runtime: str
-    """The module whose definitions the source can use."""
-    install: str
-    """What to tell somebody who does not have the framework."""
-    packages: tuple[str, ...] = ()
-    """The modules whose absence shows that at once, without starting a worker."""
-    variables: Mapping[str, str] = {}
-    """The environment variables that select the framework. Scripts set them too."""
-    preload: tuple[str, ...] = ()
-    """Slow modules that the framework imports on first use, and that forks should inherit."""
     chatter: tuple[str, ...] = ()
     """Parts of warnings that the framework gives on every program, and that warn of no loss."""
     public_api: ClassVar[type[PublicApi] | None] = None
     """How short scripts say in public API what the runtime does. Without it, scripts are long."""
     handle: ClassVar[str] = "model"
     """The variable that holds what is being trained."""
-    fork: ClassVar[bool] = True
-    """Whether a process that has only imported the framework can be forked."""
     reads_replicas: ClassVar[bool] = False
     """The runtime has `replicas(handle)`: the state, with any value that another rank disputes."""
     closing: ClassVar[str] = ""
@@ -61,8 +38,6 @@ class Adapter(ABC):
     """How many programs of the sweep the commit profile has time for."""
     quick_programs: int | None = None
     """How many other programs it has time for, if they are slower than most targets'."""
-    slowness: float = 1
-    """Its share of a budget, by how long starting it and a few dozen programs take."""
     code_for_state: Mapping[str, str] = {}
     """For globs of files in its first package, a pattern for the functions that handle state."""
     imports: Mapping[str, str] = {}
@@ -71,15 +46,6 @@ class Adapter(ABC):
     """The keywords that programs may pass to an optimizer's constructor."""
     routes_unfair_to_optimizers: tuple[str, ...] = ()
     """The routes that the framework does not ask a user's own optimizer to support."""
-
-    @cached_property
-    def library(self) -> Library:
-        shared = (f"{RUNTIME}{module}" for module in ("defaults", "repairs", "reach", "verdict"))
-        return Library(*shared, self.runtime)
-
-    def absent_package(self) -> str | None:
-        """One of `packages` that the current environment lacks."""
-        return next((package for package in self.packages if not find_spec(package)), None)
 
     @abstractmethod
     def contract(self, versions: Mapping[str, str]) -> Contract: ...

@@ -12,7 +12,7 @@ from pathlib import Path
 from weightproof.adapters import syntax
 
 RUNTIME = "weightproof.adapters.runtime."
-INLINED = re.compile(r"weightproof\.(adapters(\.\w+)?\.runtime(\.\w+)?|program\.arrays)")
+INLINED = re.compile(r"weightproof\.((adapters(\.\w+)?|models)\.runtime(\.\w+)?|program\.arrays)")
 
 
 @dataclass(frozen=True)

@@ -1,21 +1,17 @@
-"""Choosing the programs that are likeliest to run a change, and keeping count of what they ran."""
+"""Choosing the programs that are likeliest to run a change."""
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from functools import cache
-from itertools import groupby
 from pathlib import PurePath
 
-from weightproof.changes.source import ChangedCode
+from weightproof.changes.lines import ChangedLines, Line
 from weightproof.program import words
 from weightproof.program.operations import MonitoredFit, Program
 
 DRAWN_AHEAD = 60
 """How many random programs wait beside the sweep's, for there to be a choice among them."""
-FUNCTIONS_LISTED = 12
-
-Line = tuple[str, int]
 
 
 class Steering:
@@ -24,10 +20,8 @@ class Steering:
     Until it has been tried, it is worth more the more its name has in common with the change.
     """
 
-    def __init__(self, changes: Sequence[ChangedCode]) -> None:
-        self.changes = changes
-        self._lines = {(code.file, n) for code in changes if code.starts for n in code.lines}
-        self._runs: Counter[Line] = Counter()
+    def __init__(self, changed: ChangedLines) -> None:
+        self.changed, changes = changed, changed.changes
         self._near = 0
         """How many programs have run any line of a changed function."""
         self._tries: Counter[str] = Counter()
@@ -63,32 +57,12 @@ class Steering:
 
     def has_run(self, program: Program, lines: set[Line]) -> None:
         """`lines` are those of the changed functions that the program has run."""
-        self._runs.update(changed := lines & self._lines)
-        rarest = min((self._runs[line] for line in changed), default=0)
+        rarest = self.changed.count(lines)
         self._near += bool(lines)
         is_seldom_near = 1 - self._near / (self._tries[""] + 2)
-        earned = 0.6 + 0.6 / rarest if changed else 0.6 * is_seldom_near * bool(lines)
+        earned = 0.6 + 0.6 / rarest if rarest else 0.6 * is_seldom_near * bool(lines)
         for word in _words_of(program):
             self._earned[word] = self._earned.get(word, 0) + earned
-
-    def notes(self) -> list[str]:
-        if not self.changes:
-            return ["No Python code differs from the base's."]
-        return [f"The programs ran {len(self._runs)} of the {len(self._lines)} changed lines."]
-
-    def not_checked(self) -> Iterator[str]:
-        missed = [
-            f"{code.name} ({code.file}:{_ranges(lines)})"
-            for code in self.changes
-            if code.starts and (lines := [n for n in code.lines if not self._runs[code.file, n]])
-        ]
-        outside = [f"{c.file}:{_ranges(c.lines)}" for c in self.changes if not c.starts]
-        for what, places in {
-            "Changed lines that no program ran": missed,
-            "Changed lines outside functions, which cannot be followed": outside,
-        }.items():
-            for start in range(0, len(places), FUNCTIONS_LISTED):
-                yield f"{what}: {'; '.join(places[start : start + FUNCTIONS_LISTED])}."
 
     def _worth(self, used: set[str]) -> float:
         """That of its best word, and a little for each word that has not been tried."""
@@ -97,7 +71,7 @@ class Steering:
             for word in used
         ]
         untried = min(10, sum(not self._tries[word] for word in used))
-        return round(max(worths) + 0.02 * untried, 3) if self._lines else 0
+        return round(max(worths) + 0.02 * untried, 3) if self.changed.lines else 0
 
     def _guess_worth(self, word: str) -> float:
         parts = re.split(r"[.=]", word)
@@ -126,9 +100,3 @@ def _plain(name: str) -> str:
 def _syllables(text: str) -> set[str]:
     """The first letters of each part of a name, so that `saving` meets `save`."""
     return {part[:3].lower() for part in re.findall(r"[A-Z]?[a-z0-9]+|[A-Z]+(?![a-z])", text)}
-
-
-def _ranges(lines: Iterable[int]) -> str:
-    runs = groupby(enumerate(sorted(lines)), lambda pair: pair[1] - pair[0])
-    spans = ([line for _, line in run] for _, run in runs)
-    return ", ".join(f"{span[0]}-{span[-1]}" if span[1:] else str(span[0]) for span in spans)

@@ -1,16 +1,15 @@
 """A change as the engine's subject. It is to blame for what its base does not do."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import cached_property
-from pathlib import Path
 
 from weightproof import oracles
 from weightproof.adapters.adapter import Adapter
 from weightproof.changes import judge
-from weightproof.changes.source import changed_code
+from weightproof.changes.lines import ChangedLines
 from weightproof.changes.steering import Steering
 from weightproof.oracles import no_crash
 from weightproof.oracles.violation import Violation
@@ -116,9 +115,9 @@ class Change(FrameworkSubject):
 
     def _run(self, program: Program) -> History:
         follows, self._to_follow = program is self._to_follow, None
-        if not (follows and self._followed and reach.can_follow(program)):
+        if not (follows and self._steering.changed.followed and reach.can_follow(program)):
             return self.runner.run(program)
-        with reach.jumps_in(self.runner, self._followed) as jumps:
+        with reach.jumps_in(self.runner, self._steering.changed.followed) as jumps:
             history = self.runner.run(program)
         self._steering.has_run(program, {(file, line) for file, _, line in jumps})
         return history
@@ -130,18 +129,7 @@ class Change(FrameworkSubject):
 
     @cached_property
     def _steering(self) -> Steering:
-        question = f"folders_of({self.runner.adapter.packages!r})"
-        old, new = (map(Path, runner.ask(question)) for runner in self._runners)
-        return Steering(
-            [code for pair in zip(old, new, strict=True) for code in changed_code(*pair)]
-        )
-
-    @cached_property
-    def _followed(self) -> Sequence[tuple[str, str, list[int]]]:
-        starts: dict[tuple[str, str], list[int]] = {}
-        for code in self._steering.changes:
-            starts.setdefault((str(code.path), code.file), []).extend(code.starts)
-        return [(*names, lines) for names, lines in starts.items() if lines]
+        return Steering(ChangedLines.between(self._base, self.runner))
 
     def same_failure(self, original: Failure, other: Failure) -> bool:
         """Where a difference first shows depends on the program, so any will do for another."""
@@ -155,10 +143,10 @@ class Change(FrameworkSubject):
         return script.standalone(self.runner, seen.history, seen.violation, verify=verify)
 
     def annotate(self, result: TargetResult) -> TargetResult:
-        notes = self._steering.notes()
+        notes = self._steering.changed.notes()
         if self._old_failures:
             notes.append(f"{self._old_failures} programs fail on the base too, which is not new.")
         if self._mended:
             notes.append(f"{self._mended} programs show a failure on the base that is gone now.")
-        update = {"notes": tuple(notes), "not_checked": tuple(self._steering.not_checked())}
+        update = {"notes": tuple(notes), "not_checked": tuple(self._steering.changed.not_checked())}
         return result.model_copy(update=update)

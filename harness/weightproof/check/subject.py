@@ -315,7 +315,7 @@ class JobSubject(Subject[JobProgram]):
         if seed not in self._crashes and self._description.form == "job":
             loop = self._description._replace(form="loop", steps=0)
             try:
-                control = Control(self._as_loop(loop), loop, seed, reseed=False)
+                control = Control(self._as_loop(loop), loop, seed, reseed=False).survey()
             except NoTwin as error:
                 raise Unavailable(f"{wording.SAVES_TWICE}\n{error}") from None
             self._crashes[seed] = CrashExaminer(Examiner(control, self._notes, tolerant=False))
@@ -382,6 +382,7 @@ class JobSubject(Subject[JobProgram]):
             files = [call.paths[0] for call in violation.save.calls if call.name == "open"]
             diff = self._mender.diff_for_crash(files) if self._mender else ""
             return self._crash_examiner(program.seed).explain(violation, diff)
+        habits = examiner.control.habits
         about = account.Circumstances(
             is_command=bool(self._command),
             lines=SaveAndLoad.of(examiner.control.restarts),
@@ -389,6 +390,7 @@ class JobSubject(Subject[JobProgram]):
             end=examiner.to_the_end(program, violation.verdict),
             redrawn=examiner.redrawn(violation),
             diff=self._mender.diff_for(failure.component) if self._mender else "",
+            restored={habits.leaves[key].variable for key in habits.moves},
         )
         return account.explanation(program, violation, about)
 

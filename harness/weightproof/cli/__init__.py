@@ -20,6 +20,7 @@ COMMANDS = {
     "accept": "Record findings as known, with a reason.",
     "merge": "Fold the results of several shards into one report.",
     "report": "Rebuild a report from its results.",
+    "bug-report": "Print a finding as Markdown for an issue tracker.",
     "targets": "List the targets, and which of them are installed.",
     "environments": "List or remove the cached pinned environments.",
 }
@@ -32,7 +33,9 @@ class Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             raise unknown("command", cmd_name, COMMANDS)
-        command: click.Command = importlib.import_module(f"{__name__}.{cmd_name}").command
+        command: click.Command = importlib.import_module(
+            f"{__name__}.{cmd_name.replace('-', '_')}"
+        ).command
         return command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:

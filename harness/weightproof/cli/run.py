@@ -13,7 +13,8 @@ from weightproof.gate.settings import load
 
 
 @click.command("run")
-@options.named("target", "vocabulary", "layer", "optimizer", "base")
+@options.named("target", "vocabulary", "base")
+@options.named("layer", "optimizer", "model", "scheduler", "ema")
 @options.environment
 @options.searching
 def command(**flags: Any) -> None:

@@ -1,20 +1,21 @@
 """`weightproof upgrade`"""
 
 import sys
+from functools import partial
 from typing import Any
 
 import click
 
 from weightproof import environments
-from weightproof.adapters import registry
 from weightproof.cli import options
+from weightproof.cli.witnesses import upgrade
 from weightproof.environments.pins import overridden
 from weightproof.errors import BadInput, Unavailable
 from weightproof.gate.run import Gate
 from weightproof.gate.settings import Settings, load
+from weightproof.models import registry
 from weightproof.search.engine import Request
-from weightproof.targets.runner import Runner
-from weightproof.upgrades.subject import Upgrade, name_of
+from weightproof.upgrades.subject import name_of
 
 PROGRAMS = 40
 """When nothing else is set: every optimizer, and then about as many random programs again."""
@@ -51,15 +52,12 @@ def command(
 def _request(
     writing: str, reading: str, old: tuple[str, ...], new: tuple[str, ...], settings: Settings
 ) -> Request:
-    adapters = registry.adapter(writing), registry.adapter(reading)
-    places = [
-        environments.resolve(overridden(settings.pins, pins), settings.python, adapter.name)
-        for adapter, pins in zip(adapters, (old, new), strict=True)
-    ]
-
-    def open_upgrade() -> Upgrade:
-        writer, reader = map(Runner, adapters, places)
-        return Upgrade(writer, reader, settings.vocabulary)
-
+    before, after = (
+        environments.resolve(
+            overridden(settings.pins, pins), settings.python, registry.platform(name).name
+        )
+        for name, pins in ((writing, old), (reading, new))
+    )
+    open_upgrade = partial(upgrade, writing, reading, before, after, settings.vocabulary)
     # Every thread would start with the same round of all optimizers.
     return Request(name_of(writing, reading), open_upgrade, divisible=False, upgrade=True)

@@ -16,13 +16,9 @@ class Flag(NamedTuple):
     @property
     def key(self) -> str:
         """The name of the setting's field."""
-        plurals = {
-            "target": "targets",
-            "with": "pins",
-            "layer": "layers",
-            "optimizer": "optimizers",
-        }
-        return plurals.get(self.name, self.name.replace("-", "_"))
+        if self.name in ("target", "layer", "optimizer", "model", "scheduler", "ema"):
+            return f"{self.name}s"
+        return "pins" if self.name == "with" else self.name.replace("-", "_")
 
 
 FLAGS = {
@@ -37,6 +33,14 @@ FLAGS = {
             repeats=True,
         ),
         Flag("optimizer", "REF", "Check your own optimizer, named like a layer.", repeats=True),
+        Flag(
+            "model",
+            "REF",
+            "Check your own model: a function that returns it and a batch of inputs for it.",
+            repeats=True,
+        ),
+        Flag("scheduler", "REF", "Check your own torch scheduler.", repeats=True),
+        Flag("ema", "REF", "Check your own class for a moving average in torch.", repeats=True),
         Flag(
             "base",
             "REF",

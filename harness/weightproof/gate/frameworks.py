@@ -1,23 +1,33 @@
 """The built-in targets that the settings ask for."""
 
 from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from weightproof import environments, targets
-from weightproof.adapters import registry
 from weightproof.adapters.adapter import Adapter
+from weightproof.adapters.platform import Platform
+from weightproof.changes.models import ChangedModels
 from weightproof.changes.subject import Change
 from weightproof.environments.bases import Base
 from weightproof.environments.pins import project
 from weightproof.errors import BadInput, unknown
-from weightproof.gate.settings import Settings
+from weightproof.gate.settings import Settings, Vocabulary
 from weightproof.known import baseline
+from weightproof.models import registry
+from weightproof.models.families import Family
+from weightproof.models.generator import Sweep
+from weightproof.models.program import ModelProgram
+from weightproof.models.subject import WholeModels
 from weightproof.program.operations import Program
 from weightproof.results import files
 from weightproof.search.engine import Request
+from weightproof.search.subject import Subject
 from weightproof.targets import users
-from weightproof.targets.runner import absence
+from weightproof.targets.host import absence
 from weightproof.workers.environment import Environment
 
 COMMIT_PROGRAMS, BASE_PROGRAMS = 20, 60
@@ -25,7 +35,7 @@ COMMIT_PROGRAMS, BASE_PROGRAMS = 20, 60
 
 def names(settings: Settings) -> list[str]:
     """Without building any environment."""
-    offered = [registry.adapter(name) for name in settings.targets or registry.names()]
+    offered = [registry.platform(name) for name in settings.targets or registry.names()]
     if settings.base:
         projects = Base.named(settings.base).projects
         changed = [one for one in offered if not projects.isdisjoint(map(project, one.packages))]
@@ -41,10 +51,12 @@ def offers(name: str, settings: Settings) -> frozenset[str]:
 
     No worker is started for this, and no environment built.
     """
-    adapter = registry.adapter(name)
+    adapter = registry.platform(name)
     is_elsewhere = settings.pins or settings.python
     if not (settings.targets or is_elsewhere) and absence(adapter, Environment()):
         return frozenset()
+    if not isinstance(adapter, Adapter) or settings.models or settings.schedulers or settings.emas:
+        return frozenset({"whole models", *["base"] * bool(settings.base)})
     contract = adapter.contract(defaultdict(lambda: "999"))
     has = {"replicas": contract.has_replicas, "layouts": contract.layouts, "base": settings.base}
     has |= {"rules": contract.published}
@@ -52,7 +64,7 @@ def offers(name: str, settings: Settings) -> frozenset[str]:
 
 
 def requests(settings: Settings) -> list[Request]:
-    references = users.references(settings.layers, settings.optimizers)
+    references = users.references(dict(settings))
     if references and not settings.targets:
         raise BadInput(f"{references[0]} needs --target, such as --target torch or keras-jax.")
     if not settings.no_baseline:
@@ -60,14 +72,33 @@ def requests(settings: Settings) -> list[Request]:
     if settings.base and references:
         raise BadInput(f"{references[0]} cannot be combined with --base.")
     if settings.base:
-        return [_against_the_base(registry.adapter(name), settings) for name in names(settings)]
-    return targets.requests(
-        settings.targets,
-        lambda name: environments.resolve(settings.pins, settings.python, name),
-        settings.vocabulary,
+        return [_against_the_base(registry.platform(name), settings) for name in names(settings)]
+    return [_alone(name, references, settings) for name in names(settings)]
+
+
+def _alone(name: str, references: Sequence[users.ClassName], settings: Settings) -> Request:
+    family, is_named = registry.family(name, references), bool(settings.targets)
+    environment = environments.resolve(settings.pins, settings.python, name)
+    is_limited = bool(settings.budget or settings.programs)
+    if family is None:
         # One catalogued layer can take minutes to trace, which the quick default cannot afford.
-        catalogue=bool(settings.budget or settings.programs),
-        references=references,
+        (request,) = targets.requests(
+            [name],
+            lambda _: environment,
+            settings.vocabulary,
+            catalogue=is_limited,
+            references=references,
+        )
+        return replace(request, required=is_named)
+    is_whole = is_named and not is_limited
+    return Request(
+        name,
+        partial(WholeModels, family, environment, Sweep(), whole=is_whole),
+        required=is_named,
+        divisible=not references,
+        absent=absence(family, environment),
+        weight=family.slowness,
+        has_one_order=not is_whole,
     )
 
 
@@ -76,14 +107,14 @@ def programs(settings: Settings) -> int:
     return BASE_PROGRAMS if settings.base else COMMIT_PROGRAMS
 
 
-def _against_the_base(adapter: Adapter, settings: Settings) -> Request:
+def _against_the_base(adapter: Platform, settings: Settings) -> Request:
     where = settings.pins, settings.python, adapter.name
     environment = environments.resolve(*where)
     absent = absence(adapter, environment)
     base = environment if absent else Base.named(settings.base).environment(*where)
     return Request(
         adapter.name,
-        partial(Change, adapter, base, environment, settings.vocabulary),
+        partial(change, adapter, base, environment, settings.vocabulary),
         required=bool(settings.targets),
         divisible=False,
         absent=absent,
@@ -92,15 +123,25 @@ def _against_the_base(adapter: Adapter, settings: Settings) -> Request:
     )
 
 
+def change(
+    target: Platform, base: Environment, environment: Environment, vocabulary: Vocabulary = "full"
+) -> Subject[Any]:
+    if isinstance(target, Family):
+        return ChangedModels(target, base, environment)
+    assert isinstance(target, Adapter)
+    return Change(target, base, environment, vocabulary)
+
+
 def _vet(folder: Path) -> None:
     """The search passes over a stored finding that it cannot run, so a slip has to stop it here."""
     offered = registry.names()
     for known in baseline.load(folder):
         witness, source = known.witness, f"Finding {known.id} in {folder}"
-        if witness.subject != "target":
+        if witness.subject not in ("target", "model"):
             continue
         if witness.target in offered:
-            files.validate(witness.program, Program, f"{source} has a bad program")
+            kind = ModelProgram if witness.subject == "model" else Program
+            files.validate(witness.program, kind, f"{source} has a bad program")
         # Another name may be an adapter that is not installed here. The id tells that from a slip.
         elif meant := [name for name in offered if witness.symptom.id_on(name) == known.id]:
             raise BadInput(f"{source}: {unknown('target', witness.target, meant)}")

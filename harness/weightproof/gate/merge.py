@@ -9,9 +9,9 @@ from weightproof.results.records import (
     CodeCoverage,
     Finding,
     Results,
-    Survival,
     TargetResult,
     summed_resharding,
+    summed_survival,
 )
 
 
@@ -96,7 +96,8 @@ def _target(parts: Sequence[TargetResult]) -> TargetResult:
         suppressed=suppressed,
         suppressed_share=round(suppressed / max(1, sum(checks.values()) + suppressed), 4),
         seconds=round(sum(part.seconds for part in ran), 1),
-        survival=tuple(_survival(row for part in ran for row in part.survival)),
+        survival=summed_survival(row for part in ran for row in part.survival),
+        models=tuple(sorted({name for part in ran for name in part.models})),
         resharding=summed_resharding(row for part in ran for row in part.resharding),
         not_checked=tuple(_gaps(ran)),
         compared=_distinct(part.compared for part in ran),
@@ -117,15 +118,6 @@ def _gaps(parts: Sequence[TargetResult]) -> Iterator[str]:
 def _best_coverage(rows: Iterable[CodeCoverage]) -> tuple[CodeCoverage, ...]:
     """Shards store counts of lines, not the lines, so each file gets the highest count."""
     return tuple({row.file: row for row in sorted(rows, key=lambda row: row.reached)}.values())
-
-
-def _survival(rows: Iterable[Survival]) -> Iterator[Survival]:
-    alike = defaultdict(list)
-    for row in rows:
-        alike[row.route, row.component, row.promised].append(row)
-    for _, group in sorted(alike.items()):
-        totals = {"kept": sum(row.kept for row in group), "lost": sum(row.lost for row in group)}
-        yield group[0].model_copy(update=totals)
 
 
 def _sum(counts: Iterable[Mapping[str, int]]) -> dict[str, int]:

@@ -86,7 +86,7 @@ class Gate:
         if settings.jobs:
             effort = replace(effort, jobs=settings.jobs)
         elif settings.budget is None:  # Threads steer by each other's findings, in no fixed order.
-            requests = [replace(request, divisible=False) for request in requests]
+            requests = [replace(r, divisible=r.divisible and not r.has_one_order) for r in requests]
         last = {
             target.name: target for run in self._history.runs.values() for target in run.targets
         }
@@ -140,7 +140,7 @@ class Gate:
         named = self.settings.targets or ()
         if not any(request.name in named and not request.upgrade for request in requests):
             return ()
-        from weightproof.adapters import registry  # Jobs do not need the adapters.
+        from weightproof.models import registry  # Jobs do not need the adapters.
 
         return tuple(name for name in registry.names() if name not in (*named, "reference"))
 

@@ -38,6 +38,9 @@ class Settings(Record):
     vocabulary: Vocabulary = "full"
     layers: References = ()
     optimizers: References = ()
+    models: References = ()
+    schedulers: References = ()
+    emas: References = ()
     base: Pins = ()
     resume: str | tuple[str, ...] = ()
     checkpoint: str | None = None
@@ -64,12 +67,9 @@ class Settings(Record):
     out: Folder = Path("reports/latest")
 
 
-_KEYS = {name: flag.key for name, flag in FLAGS.items()} | {
-    "targets": "targets",
-    "layers": "layers",
-    "optimizers": "optimizers",
-    "canary": "canary",
-}
+_OWN_CODE = ("layers", "optimizers", "models", "schedulers", "emas")
+_KEYS = {name: flag.key for name, flag in FLAGS.items()}
+_KEYS |= {key: key for key in ("targets", *_OWN_CODE, "canary")}
 
 
 def load(flags: Mapping[str, Any], fresh_seed: int | None = None) -> Settings:
@@ -137,7 +137,7 @@ def _anchored(layer: dict[str, Any], root: Path) -> dict[str, Any]:
     anchored = {k: root / v if isinstance(v, Path) else v for k, v in layer.items()}
     if os.sep in layer.get("python", ""):
         anchored["python"] = str((root / Path(layer["python"]).expanduser()).absolute())
-    for key in layer.keys() & {"layers", "optimizers"}:
+    for key in layer.keys() & {*_OWN_CODE}:
         anchored[key] = tuple(
             str(root / os.path.expanduser(text)) if re.search(r"\.py(:|$)", text) else text
             for text in layer[key]

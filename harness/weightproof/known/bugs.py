@@ -9,11 +9,12 @@ from typing import Literal
 from pydantic import Json, JsonValue
 
 from weightproof.results import files
-from weightproof.results.records import FORMAT, Id, Record, Symptom, Witness
+from weightproof.results.records import FORMAT, Id, Record, SubjectKind, Symptom, Witness
 
 FOLDER = Path(__file__).with_name("shipped")
 
 TESTED = {"keras": "3.16.0", "tf-keras": "2.22.0", "tensorflow": "2.22.0", "torch": "2.13.0"}
+TESTED |= {"transformers": "5.27.1", "peft": "0.22.0"}
 TESTED |= {"flax": "0.12.8", "optax": "0.2.9", "orbax-checkpoint": "0.12.13"}
 """The releases on which the repairs are known to work."""
 
@@ -34,6 +35,7 @@ class Case(Record):
     """A program that shows a bug on one target, and how it fails."""
 
     id: Id
+    subject: SubjectKind = "target"
     target: str
     symptom: Symptom
     error: str = ""
@@ -43,7 +45,11 @@ class Case(Record):
     @property
     def witness(self) -> Witness:
         return Witness(
-            target=self.target, symptom=self.symptom, program=self.program, neighbour=self.neighbour
+            subject=self.subject,
+            target=self.target,
+            symptom=self.symptom,
+            program=self.program,
+            neighbour=self.neighbour,
         )
 
 

@@ -137,6 +137,8 @@ class Layer(Part):
     rank: Literal[2, 3, 4, 5] = 2
     """Of the input that a catalogued layer takes."""
     inputs: Literal[1, 2, 3] = 1
+    tokens: bool = Field(default=False, exclude_if=not_)
+    """A user's layer takes whole numbers, which are made from the signs of its input."""
     random: bool = False
     """A catalogued layer has a random generator."""
 

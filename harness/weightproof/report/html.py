@@ -11,6 +11,7 @@ import jinja2
 from markupsafe import Markup
 
 from weightproof.report import (
+    bug_report,
     cards,
     cells,
     charts,
@@ -58,6 +59,7 @@ def _cards(outcome: Outcome, out: Path) -> Iterator[Markup]:
             evidence=outcome.evidence.get(finding.id),
             started=outcome.results.started,
             hiding=cards.hiding(outcome, finding),
+            bug_report=bug_report.render(outcome, finding) if size < DETAIL_ALLOWANCE else "",
             out=out,
             opened=index == 0 and finding.fails,
             in_full=size < DETAIL_ALLOWANCE,

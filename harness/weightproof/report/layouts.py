@@ -1,8 +1,9 @@
 """Which layouts were saved, and into which they were loaded."""
 
-from dataclasses import dataclass
+from collections import defaultdict
+from dataclasses import dataclass, field
 
-from weightproof.results.records import Resharding, Results
+from weightproof.results.records import Finding, Resharding, Results, TargetResult
 
 NAMES = {
     "data": "replicated",
@@ -14,11 +15,17 @@ NAMES = {
 }
 
 
+@dataclass
+class LayoutCell:
+    counted: Resharding | None = None
+    findings: list[Finding] = field(default_factory=list)
+
+
 @dataclass(frozen=True)
 class LayoutTable:
     saved: list[str]
     loaded: list[str]
-    cells: dict[tuple[str, str], Resharding]
+    cells: dict[tuple[str, ...], LayoutCell]
 
     @staticmethod
     def title(placement: str) -> tuple[str, str]:
@@ -29,12 +36,21 @@ class LayoutTable:
 
 def tables(results: Results) -> dict[str, LayoutTable]:
     """By target. One that never left a single device has none."""
+    found = {target.name: _cells(results, target) for target in results.targets}
     return {
-        target.name: LayoutTable(
-            sorted({row.saved for row in target.resharding}),
-            sorted({row.loaded for row in target.resharding}),
-            {(row.saved, row.loaded): row for row in target.resharding},
-        )
-        for target in results.targets
-        if any({row.saved, row.loaded} != {"data 1"} for row in target.resharding)
+        name: LayoutTable(sorted({a for a, _ in cells}), sorted({b for _, b in cells}), cells)
+        for name, cells in found.items()
+        if any(set(pair) != {"data 1"} for pair in cells)
     }
+
+
+def _cells(results: Results, target: TargetResult) -> dict[tuple[str, ...], LayoutCell]:
+    """Stored witnesses are not among the counted programs, and a load that raises is not either."""
+    cells: dict[tuple[str, ...], LayoutCell] = defaultdict(LayoutCell)
+    live = [f for f in results.findings if f.target == target.name and f.status != "fixed"]
+    for row in target.resharding:
+        cells[row.saved, row.loaded] = LayoutCell(row, [f for f in live if f.id in row.findings])
+    for finding in (finding for finding in live if finding.layouts):
+        if finding not in (there := cells[finding.layouts].findings):
+            there.append(finding)
+    return dict(cells)

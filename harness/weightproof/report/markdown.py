@@ -11,7 +11,7 @@ from weightproof.results.folder import Outcome
 FINDINGS_SHOWN = 20
 """GitHub drops a summary that is larger than 1 MiB."""
 
-_ACTIVE = re.compile(r"[\\`*_\[\]<>|&~#!$@]|:(?=//)|(?<=www)\.")
+ACTIVE = re.compile(r"[\\`*_\[\]<>|&~#!$@]|:(?=//)|(?<=www)\.")
 
 
 def render(outcome: Outcome, out: Path) -> str:
@@ -20,7 +20,9 @@ def render(outcome: Outcome, out: Path) -> str:
     template = templating.environment(_inline, autoescape=False).get_template("summary.md")
     return template.render(
         results=results,
-        accounts=[(f, _fenced(terminal.account(f, out).plain)) for f in failures],
+        accounts=[
+            (f, fenced(wording.clipped(terminal.account(f, out).plain, 5000))) for f in failures
+        ],
         oracles=cells.oracles(results),
         matrix=cells.matrix(results),
         shown=FINDINGS_SHOWN,
@@ -31,10 +33,10 @@ def _inline(value: object) -> str:
     if isinstance(value, Markup):
         return value
     line = " ".join(wording.printable(wording.clipped(str(value), 500)).split())
-    return _ACTIVE.sub(r"\\\g<0>", line)
+    return ACTIVE.sub(r"\\\g<0>", line)
 
 
-def _fenced(text: str) -> Markup:
-    text = wording.clipped(text, 5000)
+def fenced(text: str, language: str = "text") -> Markup:
+    """The fence is longer than any in the text, which therefore cannot end it."""
     fence = "`" * max(3, 1 + max(map(len, re.findall("`+", text)), default=0))
-    return Markup(f"{fence}text\n{text}\n{fence}")
+    return Markup(f"{fence}{language}\n{wording.printable(text).removesuffix(chr(10))}\n{fence}")

@@ -36,6 +36,12 @@ class RouteTable:
         return [column for column in self.columns if column not in (CRASHES, OTHER)]
 
     @property
+    def excuses(self) -> list[str]:
+        """What the documentation says about each loss that is not promised otherwise."""
+        counts = (c for row in self.rows.values() for cell in row.values() for c in cell.measured)
+        return list(dict.fromkeys(count.excuse for count in counts if count.lost and count.excuse))
+
+    @property
     def findings(self) -> list[Finding]:
         return [f for row in self.rows.values() for cell in row.values() for f in cell.findings]
 
@@ -50,11 +56,14 @@ def tables(results: Results) -> dict[str, RouteTable]:
 def _table(results: Results, target: TargetResult) -> RouteTable:
     """Witnesses are not among the counted programs, and a load that crashes is never counted."""
     rows: dict[str, dict[str, RouteCell]] = defaultdict(lambda: defaultdict(RouteCell))
+    live = [f for f in results.findings if f.target == target.name and f.status != "fixed"]
     for count in (count for count in target.survival if count.kept or count.lost):
-        rows[count.route][COMPONENTS.get(count.component, count.component)].measured.append(count)
-    for finding in results.findings:
-        if finding.target == target.name and finding.route and finding.status != "fixed":
-            rows[finding.route][_column(finding)].findings.append(finding)
+        cell = rows[count.route][COMPONENTS.get(count.component, count.component)]
+        cell.measured.append(count)
+        cell.findings += [finding for finding in live if finding.id in count.findings]
+    for finding in (finding for finding in live if finding.route):
+        if finding not in (there := rows[finding.route][_column(finding)].findings):
+            there.append(finding)
     used = {column for row in rows.values() for column in row}
     usual = [CRASHES, *COMPONENTS.values(), OTHER]
     columns = [*(column for column in usual if column in used), *sorted(used.difference(usual))]

@@ -12,6 +12,8 @@ from weightproof.results.records import Change, Digest, Explanation, Finding, Re
 PROMISES = records.PROMISES | records.OTHER_PROMISES
 AFTERMATHS = records.AFTERMATHS
 STATUSES: tuple[Status, ...] = get_args(Status)
+ROWS = {records.LATER_STEPS: "the steps after the restart"}
+"""For the rows of a grid that are not named after a variable."""
 VERDICTS = {0: "passed", 1: "failed", 3: "inconclusive"}
 MEANINGS = {
     "new": "not accepted yet",

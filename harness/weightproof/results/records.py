@@ -6,7 +6,7 @@ import math
 from collections import Counter
 from collections.abc import Iterable
 from operator import not_
-from typing import Annotated, Literal
+from typing import Annotated, Literal, TypeVar
 
 from pydantic import AfterValidator, AwareDatetime, BaseModel, ConfigDict, Field, JsonValue
 
@@ -30,6 +30,8 @@ PROMISES = {
 ORACLES = tuple(PROMISES)
 VERIFIED_DIFF = "verified diff"
 """The label of the detail that holds a change with which the user's script no longer fails."""
+LATER_STEPS = "later steps"
+"""The component of a difference after a restart that no lost state explains."""
 CRASH_SAFETY = "crash-safety"
 BEHAVIOUR = "behaviour"
 OTHER_PROMISES = {
@@ -53,7 +55,7 @@ Aftermath = Literal[
 AFTERMATHS: dict[Aftermath, str] = {
     "mixed": "silently mixed",
     "from scratch": "silently from scratch",
-    "destroyed": "only checkpoint destroyed",
+    "destroyed": "no checkpoint is left to restart from",
     "older": "silently from an older checkpoint",
     "refuses to start": "refuses to start although a whole checkpoint remains",
     "fails after the restart": "restarts, and then fails",
@@ -73,6 +75,7 @@ def _oracle(name: str) -> str:
 
 Id = Annotated[str, Field(pattern=r"^[0-9a-f]{8}$")]
 Status = Literal["new", "regressed", "known", "fixed", "flaky"]
+SubjectKind = Literal["target", "job", "upgrade", "model"]
 Kind = Literal["defect", "hazard"]
 Seconds = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 Number = Annotated[
@@ -106,7 +109,7 @@ class Witness(Record):
     """A reduced program, with what it showed and where."""
 
     format: int = FORMAT
-    subject: Literal["target", "job", "upgrade"] = "target"
+    subject: SubjectKind = "target"
     target: str
     source: str = Field(default="", exclude_if=not_)
     """For a user's code, the file's path in its project. Without it, any file of that name."""
@@ -182,6 +185,10 @@ class Explanation(Record):
     """The earlier step at which a job's state was lost, if the harm showed only later."""
     route: str = Field(default="", exclude_if=not_)
     """The route of the save, load or copy that failed, or else of the last load before it."""
+    layouts: tuple[str, ...] = Field(default=(), exclude_if=not_)
+    """Of the last load before it, the layout that saved and the one that loaded."""
+    call: str = Field(default="", exclude_if=not_)
+    """The framework's function in which it shows, such as `model.load_weights`."""
     got: str = ""
     expected: str = ""
     details: tuple[tuple[str, str], ...] = ()
@@ -242,6 +249,18 @@ class Survival(Record):
     promised: bool
     kept: int
     lost: int
+    excuse: str = Field(default="", exclude_if=not_)
+    """If it is not promised, where the framework says so."""
+    findings: tuple[Id, ...] = Field(default=(), exclude_if=not_)
+    """Those that the programs with a loss have shown."""
+
+
+def summed_survival(rows: Iterable[Survival]) -> tuple[Survival, ...]:
+    sums: dict[tuple[str, str, bool], Survival] = {}
+    for row in rows:
+        key = row.route, row.component, row.promised
+        sums[key] = _added(sums[key], row, "kept", "lost") if key in sums else row
+    return tuple(sums[key] for key in sorted(sums))
 
 
 class Resharding(Record):
@@ -253,16 +272,24 @@ class Resharding(Record):
     exact: int
     """The loads that brought back all that their route promises."""
     lossy: int
+    findings: tuple[Id, ...] = Field(default=(), exclude_if=not_)
 
 
 def summed_resharding(rows: Iterable[Resharding]) -> tuple[Resharding, ...]:
-    exact, lossy = Counter[tuple[str, str]](), Counter[tuple[str, str]]()
+    sums: dict[tuple[str, str], Resharding] = {}
     for row in rows:
-        exact[row.saved, row.loaded] += row.exact
-        lossy[row.saved, row.loaded] += row.lossy
-    return tuple(
-        Resharding(saved=pair[0], loaded=pair[1], exact=exact[pair], lossy=lossy[pair])
-        for pair in sorted(exact)
+        key = row.saved, row.loaded
+        sums[key] = _added(sums[key], row, "exact", "lossy") if key in sums else row
+    return tuple(sums[key] for key in sorted(sums))
+
+
+Row = TypeVar("Row", Survival, Resharding)
+
+
+def _added(one: Row, other: Row, *counts: str) -> Row:
+    sums = {name: getattr(one, name) + getattr(other, name) for name in counts}
+    return one.model_copy(
+        update=sums | {"findings": tuple(sorted({*one.findings, *other.findings}))}
     )
 
 
@@ -304,6 +331,8 @@ class TargetResult(Record):
     resharding: tuple[Resharding, ...] = Field(default=(), exclude_if=not_)
     compared: tuple[str, ...] = Field(default=(), exclude_if=not_)
     """For a user's code, the restarts, the state and the files that the verdict rests on."""
+    models: tuple[str, ...] = Field(default=(), exclude_if=not_)
+    """The kinds of whole models that were checked."""
     not_checked: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
     grid: Grid | None = None

@@ -20,9 +20,9 @@ from weightproof.results.folder import Outcome
 from weightproof.results.records import (
     BEHAVIOUR,
     Results,
-    Survival,
     TargetResult,
     summed_resharding,
+    summed_survival,
 )
 from weightproof.search.findings import Findings
 from weightproof.search.loop import REDUCTION_ALLOWANCE, SearchLoop, Tally
@@ -67,6 +67,9 @@ class Request:
     source: str = ""
     has_base: bool = False
     """What fails on the base too is passed over, so the shipped bugs need no telling apart."""
+
+    has_one_order: bool = True
+    """Whether what it finds depends on the order of its programs, which threads would shuffle."""
 
     def owns(self, known: Known) -> bool:
         """A target and its upgrades share a name, but not their findings."""
@@ -266,7 +269,7 @@ def _result(state: _SubjectState, finished: bool) -> TargetResult:
         # Each is copied, since other threads may be counting.
         return sum((Counter(dict(counts(tally))) for tally in state.tallies), Counter())
 
-    checks, survival = total(lambda tally: tally.checks), total(lambda tally: tally.survival)
+    checks = total(lambda tally: tally.checks)
     errors = list(dict.fromkeys(error for tally in state.tallies for error in tally.errors))
     if finished and not (errors or state.skipped or checks.total()):
         errors = ["Nothing was checked. Give the search more time."]
@@ -285,16 +288,7 @@ def _result(state: _SubjectState, finished: bool) -> TargetResult:
         suppressed_share=round(suppressed / max(1, checks.total() + suppressed), 4),
         seconds=round(state.seconds, 1),
         resharding=summed_resharding(row for tally in state.tallies for row in tally.resharding),
-        survival=tuple(
-            Survival(
-                route=route,
-                component=component,
-                promised=promised,
-                kept=survival[route, component, promised, True],
-                lost=survival[route, component, promised, False],
-            )
-            for route, component, promised in sorted({key[:3] for key in survival})
-        ),
+        survival=summed_survival(row for tally in state.tallies for row in tally.survival),
     )
     if finished and state.info:
         result = state.subjects[0].annotate(result)

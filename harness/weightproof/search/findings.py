@@ -51,7 +51,8 @@ class Entry:
             bug = entry.bug = known.bug
             entry.patterns = [Pattern(c.symptom, c.error) for c in bug.cases_on(witness.target)]
             entry.repair = bug.repair_on(witness.target)
-            entry.details = {"known bug": bug.name, "reported at": bug.report, "note": bug.remark}
+            entry.details = {"known bug": bug.name, "the bug": bug.summary, "promise": bug.promise}
+            entry.details |= {"reported at": bug.report, "note": bug.remark}
         return entry
 
     @property

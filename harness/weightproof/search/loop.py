@@ -12,7 +12,13 @@ from itertools import islice
 from typing import Generic
 
 from weightproof.errors import BadInput, HarnessFault, Unavailable
-from weightproof.results.records import Resharding, Witness, summed_resharding
+from weightproof.results.records import (
+    Resharding,
+    Survival,
+    Witness,
+    summed_resharding,
+    summed_survival,
+)
 from weightproof.search.attribution import Repairs
 from weightproof.search.findings import Entry, Findings
 from weightproof.search.patterns import Pattern, seen_again
@@ -33,8 +39,7 @@ class Tally:
     operations: Counter[str] = field(default_factory=Counter)
     checks: Counter[str] = field(default_factory=Counter)
     named_checks: Counter[str] = field(default_factory=Counter)
-    survival: Counter[tuple[str, str, bool, bool]] = field(default_factory=Counter)
-    """By route, component, whether it was promised, and whether it was kept."""
+    survival: tuple[Survival, ...] = ()
     resharding: tuple[Resharding, ...] = ()
     errors: list[str] = field(default_factory=list)
 
@@ -43,10 +48,17 @@ class Tally:
         self.operations.update(examination.operations)
         self.checks.update(examination.checks)
         self.named_checks.update(examination.named_checks)
-        self.resharding = summed_resharding([*self.resharding, *examination.resharding])
-        for row in examination.survival:
-            self.survival[row.route, row.component, row.promised, True] += row.kept
-            self.survival[row.route, row.component, row.promised, False] += row.lost
+
+    def count_loads(self, examination: Examination, findings: Sequence[str]) -> None:
+        """A load that has lost what it promises is put down to the findings of its program."""
+        blamed = {"findings": tuple(sorted(findings))}
+        kept = (
+            r.model_copy(update=blamed) if r.promised and r.lost else r
+            for r in examination.survival
+        )
+        moved = (r.model_copy(update=blamed) if r.lossy else r for r in examination.resharding)
+        self.survival = summed_survival([*self.survival, *kept])
+        self.resharding = summed_resharding([*self.resharding, *moved])
 
 
 class _RepairAtFault(Exception):
@@ -121,6 +133,7 @@ class SearchLoop(Generic[P]):
             distinct = list({entry.id: entry for entry in entries}.values())
             for entry in distinct:
                 entry.occurrences += 1
+            tally.count_loads(on_stock, [entry.id for entry in distinct])
             return distinct
 
     def _guarded(self, program: P, *, counted: bool) -> None:

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Generic, Literal, TypeVar
+from typing import Any, ClassVar, Generic, TypeVar
 
 from pydantic import BaseModel
 
@@ -15,6 +15,7 @@ from weightproof.results.records import (
     Explanation,
     Kind,
     Resharding,
+    SubjectKind,
     Survival,
     Symptom,
     TargetResult,
@@ -93,7 +94,7 @@ class Edit(Generic[P]):
 class Subject(ABC, Generic[P]):
     """One thread uses a subject at a time; only `abort` may come from another."""
 
-    kind: ClassVar[Literal["target", "job", "upgrade"]]
+    kind: ClassVar[SubjectKind]
     program_type: type[P]
     name: str
     source: str = ""

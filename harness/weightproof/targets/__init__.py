@@ -9,7 +9,7 @@ from weightproof.adapters.reference import Reference
 from weightproof.search.engine import Request
 from weightproof.targets import sweep, users
 from weightproof.targets.generator import Vocabulary
-from weightproof.targets.runner import absence
+from weightproof.targets.host import absence
 from weightproof.targets.target import Target
 from weightproof.workers.environment import Environment
 

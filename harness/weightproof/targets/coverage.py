@@ -31,6 +31,44 @@ _PHRASES = {
 """The words that a finding's summary leaves out, or that it words to stand beside another."""
 
 
+CHECKED = {
+    "ema-persistence/recurrence": "that averages follow the weights",
+    "ema-persistence/loading": "that averages survive a load",
+    "ema-persistence/setting": "that averages can be set",
+    "ema-persistence/swapping": "that swapping averages in is undone",
+    "ema-persistence/finalizing": "that averages are put in place at the end",
+    "ema-persistence/empty_fit": "that a fit without steps keeps the weights",
+    "isolation/own_state": "that an operation leaves other state alone",
+    "isolation/other_objects": "that it leaves copies and the caller's arrays alone",
+    "isolation/new_slots": "that slots which are made without a step are empty",
+    "no-crash/errors": "that nothing raises",
+    "reassignment/assigning": "that an assignment is seen",
+    "reassignment/using": "that training uses what was assigned",
+    "reassignment/refusing": "that an assignment is refused clearly",
+    "replicas/agreement": "that ranks agree",
+    "resume/twin": "that an interrupted run ends like an uninterrupted one",
+    "slot-order/loading": "that slots survive a load",
+    "slot-order/setting": "that slots can be set",
+    "slot-order/layout": "the order of slots",
+    "slot-order/rolling_back": "going back to before the first step",
+    "structure/variables": "that no variable is added",
+    "structure/loading": "that ties and frozen weights survive a load",
+    "structure/freezing": "that frozen weights stay as they are",
+    "structure/settings": "that settings survive a load",
+    "structure/options": "that an object keeps the options that it was given",
+    "training-step/reference": "a step against the reference",
+    "training-step/formula": "an optimizer against its published formula",
+    "training-step/callbacks": "callbacks against their documented rules",
+    "training-step/random_state": "that dropout draws new masks",
+    "training-step/precision": "the dtypes after a step",
+    "weight-round-trip/setting": "that weights can be set",
+    "weight-round-trip/loading": "that weights survive a load",
+    "weight-round-trip/predicting": "that predictions use the current weights",
+    "weight-round-trip/damage": "that a truncated or mismatched checkpoint is refused",
+}
+"""What each check of the oracles looks at."""
+
+
 class Coverage:
     def __init__(self) -> None:
         self._tried: Counter[tuple[str, ...]] = Counter()
@@ -79,9 +117,8 @@ def in_words(word: str) -> str:
 
 def idle_checks(names: Iterable[str]) -> str:
     """They are named like `slot-order/rolling_back`."""
-    parts = (name.partition("/") for name in names)
-    said = ", ".join(f"{check.replace('_', ' ')} (in {oracle})" for oracle, _, check in parts)
-    return f"These checks had nothing to look at: {said}."
+    said = "; ".join(CHECKED[name] for name in names)
+    return f"No program gave the occasion to check: {said}."
 
 
 def _items(program: Program) -> list[list[tuple[str, ...]]]:

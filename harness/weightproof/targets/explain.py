@@ -1,15 +1,18 @@
 """A violation as a person reads it: the timeline, the two values, and a picture."""
 
+import ast
 import re
 
 import numpy as np
 
+from weightproof.adapters import syntax
 from weightproof.oracles.violation import Near, Order, Probe, Unlike, Violation
 from weightproof.program import describe
-from weightproof.program.history import Array, History, owner_of
+from weightproof.program.history import Array, Error, History, owner_of
 from weightproof.program.operations import Program, Save
 from weightproof.reference.expect import Estimate
 from weightproof.results.records import Curves, Explanation, HeatMap, Number, Permutation, Picture
+from weightproof.targets import loads
 from weightproof.targets.trigger import with_trigger
 
 TRACEBACK_LINES = 12
@@ -21,11 +24,7 @@ def explain(program: Program, history: History, oracle: str, violation: Violatio
     got = violation.got.value(history) if violation.got else None
     expected = _expected(violation, history)
     details = [("warning", text) for text in dict.fromkeys(event.warnings)]
-    if event.error:
-        # Where packages are installed says nothing, and would make reports differ by machine.
-        trace = re.sub(r'File "[^"]*-packages/', 'File "', event.error.traceback)
-        details += [("raised in", place)] if (place := _raised_in(trace)) else []
-        details.append(("traceback", "\n".join(trace.splitlines()[-TRACEBACK_LINES:])))
+    details += error_details(event.error) if event.error else []
     if isinstance(violation.expected, Probe) and violation.expected.twin:
         twin = [describe.operation(e.step.op) for e in history.twins[0].events[1:-1]]
         details += [
@@ -49,6 +48,7 @@ def explain(program: Program, history: History, oracle: str, violation: Violatio
         timeline=tuple(timeline),
         failing_step=failing,
         route=_route(history, violation.step),
+        layouts=_layouts(history, violation.step),
         got=texts[0],
         expected=texts[1],
         details=tuple(details),
@@ -56,11 +56,35 @@ def explain(program: Program, history: History, oracle: str, violation: Violatio
     )
 
 
+def error_details(error: Error) -> list[tuple[str, str]]:
+    # Where packages are installed says nothing, and would make reports differ by machine.
+    trace = re.sub(r'File "[^"]*-packages/', 'File "', error.traceback)
+    details = [("raised in", place)] if (place := _raised_in(trace)) else []
+    return [*details, ("traceback", "\n".join(trace.splitlines()[-TRACEBACK_LINES:]))]
+
+
 def _route(history: History, number: int) -> str:
     steps = [event.step for event in history.events[: number + 1]]
     if isinstance(steps[-1].op, Save):
         return steps[-1].after.checkpoints[-1].route.name
     return next((step.source.route.name for step in reversed(steps) if step.source), "")
+
+
+def _layouts(history: History, number: int) -> tuple[str, ...]:
+    """A load that raises counts too."""
+    loaded = next((event for event in history.events[number::-1] if event.step.source), None)
+    if loaded is None or loaded.step.source is None:
+        return ()
+    pair = loads.layouts(history.events[loaded.step.source.step], loaded)
+    return pair if set(pair) != {"data 1"} else ()
+
+
+def last_call(source: str) -> str:
+    """The last of the statements' calls of a method, or of a function in a module."""
+    statements = (getattr(node, "value", None) for node in ast.walk(syntax.parse(source)))
+    calls = (ast.unparse(node.func) for node in statements if isinstance(node, ast.Call))
+    named = [name for name in calls if re.fullmatch(r"[\w.]+\.\w+", name)]
+    return named[-1].removeprefix("run.") if named else ""
 
 
 def _raised_in(trace: str) -> str | None:

@@ -9,7 +9,7 @@ from weightproof.program import words
 from weightproof.program.history import OPTIMIZER_COMPONENTS, History
 from weightproof.program.plan import Step
 from weightproof.search.subject import Failure
-from weightproof.targets.runner import is_in_repair
+from weightproof.targets.host import is_in_repair
 
 
 @dataclass(frozen=True)

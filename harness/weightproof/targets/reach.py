@@ -9,6 +9,7 @@ from typing import NamedTuple
 from weightproof.program import words
 from weightproof.program.operations import MonitoredFit, Program
 from weightproof.results.records import CodeCoverage
+from weightproof.targets.host import Host
 from weightproof.targets.runner import Runner
 from weightproof.workers.worker import Snippet
 
@@ -94,7 +95,7 @@ def can_follow(program: Program) -> bool:
 
 
 @contextmanager
-def jumps_in(runner: Runner, files: Sequence[tuple[str, str, list[int]]]) -> Iterator[set[Jump]]:
+def jumps_in(runner: Host, files: Sequence[tuple[str, str, list[int]]]) -> Iterator[set[Jump]]:
     """Each file has its path, its name and the first lines of functions. The set is filled last."""
     runner.worker.run([Snippet(f"follow_code({list(files)!r})")])
     yield (jumps := set[Jump]())

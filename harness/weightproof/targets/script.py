@@ -16,8 +16,9 @@ from weightproof.program import describe
 from weightproof.program.history import Array, Error, History
 from weightproof.program.plan import Step
 from weightproof.reference.expect import Estimate
+from weightproof.targets.host import PYTHON_MISTAKES, Host
 from weightproof.targets.render import StepSource, processes
-from weightproof.targets.runner import PYTHON_MISTAKES, Runner
+from weightproof.targets.runner import Runner
 from weightproof.targets.short.draft import Draft, drafts
 from weightproof.targets.short.layout import comment
 from weightproof.workers.worker import Snippet
@@ -36,7 +37,7 @@ def standalone(
     At most one script is run, unless `verify` allows more. `remarks` are added to the header.
     """
     adapter, event = runner.adapter, history.events[violation.step]
-    header = _header(runner.versions, [violation.summary, *remarks])
+    header = header_of(runner.versions, [violation.summary, *remarks])
     survives = not (event.error and event.error.type in ("Hang", "ProcessDied"))
     for draft in islice(drafts(adapter, history, violation), (2 if verify else 1) * survives):
         if source := _checked(runner, f"{header}\n{draft.source}", draft, event.error):
@@ -47,12 +48,12 @@ def standalone(
 
 def run(runner: Runner, source: str) -> int | None:
     """A script's exit status, or `None` if it broke down. The worker spares it the slow imports."""
-    outcome = _outcome(runner, source)
+    outcome = outcome_of(runner, source)
     slipped = outcome.get("in_script") and outcome["type"] in {*PYTHON_MISTAKES, "SyntaxError"}
     return None if slipped else outcome.get("status")
 
 
-def _outcome(runner: Runner, source: str, variables: Sequence[str] = ()) -> dict[str, Any]:
+def outcome_of(runner: Host, source: str, variables: Sequence[str] = ()) -> dict[str, Any]:
     worker = runner.worker
     # A script's decorators would register its own classes in the place of ours.
     with worker.folder() as folder, worker.in_fresh_process() if "\n@" in source else nullcontext():
@@ -65,7 +66,7 @@ def _outcome(runner: Runner, source: str, variables: Sequence[str] = ()) -> dict
 def _checked(runner: Runner, source: str, draft: Draft, error: Error | None) -> str | None:
     """The script up to the line that fails, if that is its assertion or the same crash."""
     readings = [reading for reading in draft.readings if reading.recorded is not None]
-    outcome = _outcome(runner, source, [reading.variable for reading in readings])
+    outcome = outcome_of(runner, source, [reading.variable for reading in readings])
     if not outcome.get("line"):
         return None
     statements = syntax.parse(source).body
@@ -134,7 +135,7 @@ def write(
     settings = [f"os.environ[{key!r}] = {value!r}" for key, value in adapter.variables.items()]
     return "\n".join(
         [
-            _header(versions, [violation.summary, *remarks]),
+            header_of(versions, [violation.summary, *remarks]),
             lines(settings and "import os\n", *settings),
             f"{imports}\n\n\n{story}\n\n",
             "# What follows only builds data and reads state.\n\n",
@@ -143,7 +144,7 @@ def write(
     )
 
 
-def _header(versions: Mapping[str, str], remarks: Sequence[str]) -> str:
+def header_of(versions: Mapping[str, str], remarks: Sequence[str]) -> str:
     seen_on = ", ".join(f"{package} {version}" for package, version in versions.items())
     closing = f"Seen on {seen_on}. Exits with 1 while the bug is there."
     return lines(*(line for text in [*remarks, closing] for line in comment(text)))

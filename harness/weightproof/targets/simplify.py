@@ -247,7 +247,7 @@ def _plainer_model(model: ModelSpec) -> Iterator[Change[ModelSpec]]:
         yield f"call {i}", partial(model.but, calls=before + after)
         yield f"input {i}", partial(model.but, calls=(*before, call.but(back=0), *after))
     for layer in model.layers:
-        fixed = ("kind", "options", "arguments", "rank", "inputs", "random")
+        fixed = ("kind", "options", "arguments", "rank", "inputs", "tokens", "random")
         for label, make in [*_resets(layer, *fixed), *_fewer_options(layer), *_unwrapped(layer)]:
             yield f"{layer.name} {label}", partial(model.with_layer, make())
 

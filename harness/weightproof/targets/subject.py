@@ -84,7 +84,8 @@ class FrameworkSubject(Subject[Program]):
         seen: Observation = failure.violation
         told = explain.explain(program, seen.history, failure.oracle, seen.violation)
         check = [("check", seen.violation.check)] if seen.violation.check else []
-        return told.model_copy(update={"details": (*told.details, *check)})
+        call = explain.last_call(self.runner.adapter.render(seen.step))
+        return told.model_copy(update={"details": (*told.details, *check), "call": call})
 
     def abort(self) -> None:
         for runner in self._runners:

@@ -11,22 +11,32 @@ from weightproof import oracles
 from weightproof.adapters.adapter import Adapter
 from weightproof.errors import BadInput, HarnessFault
 from weightproof.known.bugs import SourceEdit
-from weightproof.oracles import expectations, no_crash, resume
-from weightproof.oracles.violation import Violation, by_component
+from weightproof.oracles import no_crash, resume
+from weightproof.oracles.violation import Violation
 from weightproof.program import describe, refusals, words
 from weightproof.program import operations as ops
-from weightproof.program.contract import EVERYTHING, Contract
-from weightproof.program.history import Error, History, identical
+from weightproof.program.contract import Contract
+from weightproof.program.history import Error, History
 from weightproof.program.operations import Program
 from weightproof.program.plan import plan
 from weightproof.program.spec import USER_PREFIX, ModelSpec
 from weightproof.program.twin import twin
-from weightproof.results.records import Resharding, Survival, TargetResult
+from weightproof.results.records import TargetResult
 from weightproof.search.subject import Edit, Examination, Failure, SubjectInfo
-from weightproof.targets import backend_sweep, generator, reach, script, strategies, sweep, users
+from weightproof.targets import (
+    backend_sweep,
+    generator,
+    loads,
+    reach,
+    script,
+    strategies,
+    sweep,
+    users,
+)
 from weightproof.targets.coverage import Coverage, idle_checks
 from weightproof.targets.failure import Observation, alike
-from weightproof.targets.runner import Runner, is_in_repair, is_ours
+from weightproof.targets.host import is_in_repair, is_ours
+from weightproof.targets.runner import Runner
 from weightproof.targets.subject import FrameworkSubject
 from weightproof.workers.environment import Environment
 
@@ -183,10 +193,10 @@ class Target(FrameworkSubject):
             checks,
             history.carried_out,
             checks_skipped=checks.total() * steps_lost // len(history.events) if violations else 0,
-            survival=list(_survival(history)),
+            survival=list(loads.survival(history)),
             named_checks=judgement.named_checks,
             repeats=repeats,
-            resharding=list(_resharding(history)) if contract.sharding else (),
+            resharding=list(loads.resharding(history)) if contract.sharding else (),
         )
 
     def _never_works(self, program: Program, history: History) -> bool:
@@ -264,9 +274,7 @@ class Target(FrameworkSubject):
     def try_repair(
         self, edits: Sequence[SourceEdit], beside: Sequence[SourceEdit] = ()
     ) -> dict[str, str]:
-        patch = self.runner.try_repair(edits, beside)
-        places = dict.fromkeys(".".join(filter(None, [f.owner, f.name])) for f in patch.functions)
-        return {"at fault": ", ".join(places), "repair": patch.diff}
+        return self.runner.try_repair(edits, beside)
 
     def same_failure(self, original: Failure, other: Failure) -> bool:
         return alike(original, other)
@@ -335,28 +343,3 @@ def _is_a_slip(error: Error, program: Program, *, ordinary: bool) -> bool:
     if not is_guessed:  # Then it is in 16 bits.
         return not refusals.NO_KERNEL.search(f"{error.message} {error.cause}")
     return error.type in MISSING_NAMES
-
-
-def _resharding(history: History) -> Iterator[Resharding]:
-    for saved, _, loaded in expectations.loads(history):
-        old, new = ("{} {}".format(*event.step.after.model.placement) for event in (saved, loaded))
-        lossy = any(expectations.survives(saved, loaded, *EVERYTHING))
-        yield Resharding(saved=old, loaded=new, exact=int(not lossy), lossy=int(lossy))
-
-
-def _survival(history: History) -> Iterator[Survival]:
-    for saved, _, loaded in expectations.loads(history):
-        assert loaded.step.source
-        route, setup = loaded.step.source.route, saved.step.after
-        # Before any training, a new model's state equals the saved one whatever the route does.
-        if setup.stepped and not setup.unsettled:
-            for component, names in by_component(saved.state).items():
-                kept = all(identical(saved.state[n], loaded.state.get(n)) for n in names)
-                if component in EVERYTHING:
-                    yield Survival(
-                        route=route.name,
-                        component=component,
-                        promised=route.keeps(component),
-                        kept=int(kept),
-                        lost=int(not kept),
-                    )

@@ -1,10 +1,10 @@
 """A user's own layers and optimizers: from what was typed to the programs that they go into."""
 
 import random
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import numpy as np
 
@@ -20,12 +20,12 @@ from weightproof.targets import sweep
 from weightproof.targets.runner import Runner, catalogue_entry
 from weightproof.workers.worker import Snippet
 
-Role = Literal["layer", "optimizer"]
+Role = Literal["layer", "optimizer", "model", "scheduler", "ema"]
 
 WHAT_TO_PASS = {
     "layer": "Pass a function that takes no arguments and returns the layer, as in "
     "--layer FILE.py:make_layer. The layer gets a batch of floats of shape (4,), (2, 2), "
-    "(2, 2, 1) or (2, 2, 1, 1).",
+    "(2, 2, 1) or (2, 2, 1, 1), or of four tokens. For other inputs, use --model.",
     "optimizer": "Pass a function that returns the optimizer, as in "
     "--optimizer FILE.py:make_optimizer. On torch it gets the parameters, and `step()` is called "
     "without a closure. On Keras it needs no arguments.",
@@ -77,10 +77,12 @@ class ClassName:
         return ".".join(parts), name, str(file), str(folder)
 
 
-def references(layers: Sequence[str], optimizers: Sequence[str]) -> list[ClassName]:
-    """Raises `BadInput` for one that is misspelt or names no file, before any worker is started."""
-    found = [ClassName("layer", text) for text in layers]
-    found += [ClassName("optimizer", text) for text in optimizers]
+def references(given: Mapping[str, Any]) -> list[ClassName]:
+    """From the settings `layers`, `models` and so on.
+
+    Raises `BadInput` for one that is misspelt or names no file, before any worker is started.
+    """
+    found = [ClassName(role, text) for role in get_args(Role) for text in given.get(f"{role}s", ())]
     for reference in found:
         reference.place()
     return found

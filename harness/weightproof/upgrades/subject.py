@@ -16,7 +16,8 @@ from weightproof.results.records import ORACLES, Explanation
 from weightproof.search.subject import Edit, Examination, Failure, SubjectInfo
 from weightproof.targets import generator, script
 from weightproof.targets.failure import Observation
-from weightproof.targets.runner import Runner, is_ours
+from weightproof.targets.host import is_ours
+from weightproof.targets.runner import Runner
 from weightproof.targets.subject import FrameworkSubject
 from weightproof.upgrades import judge, sides
 from weightproof.upgrades import programs as upgrade_programs

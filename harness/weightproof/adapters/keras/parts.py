@@ -59,7 +59,9 @@ def _block(layer: Layer) -> Code:
     # On torch, a layer without a seed draws from the global generator, which no route claims.
     arguments |= {"seed": 7} if layer.kind == "dropout" else {}
     code = call(kind, *positional, **arguments, **layer.options, name=layer.name)
-    if layer.catalogued:
+    if layer.tokens:
+        code = call("tokenized", code)
+    elif layer.catalogued:
         code = call("reshaped", code, source.SHAPES[layer.rank], layer.inputs, mix=True)
     elif layer.kind == "conv":
         code = call("reshaped", code, source.SHAPES[3])

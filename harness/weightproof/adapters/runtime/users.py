@@ -9,7 +9,7 @@ from typing import Any, Dict, List
 
 from weightproof.adapters.runtime.signatures import parameters, with_options
 
-SIZE = r"(^|_)(dims?|size|features|channels|width|units|hidden|rank)$|^(n|d|num)(_|$)"
+SIZE = r"(^|_)(dims?|size|length|features|channels|width|units|hidden|rank)$|^(n|d|num)(_|$)"
 
 
 def named_by(base: type, module: str, name: str, file: str, folder: str) -> Dict[str, Any]:

@@ -27,7 +27,13 @@ def _block(layer: Layer, linear: str = "") -> str:
     code = LAYERS.get(layer.kind, "")
     if layer.catalogued:
         made = call(layer.named_in("nn"), **layer.arguments, **layer.options)
-        code = call("Reshaped", made, source.SHAPES[layer.rank], layer.inputs, mix=True)
+        code = call(
+            "Tokenized" if layer.tokens else "Reshaped",
+            made,
+            source.SHAPES[layer.rank],
+            layer.inputs,
+            mix=True,
+        )
     elif layer.kind == "dense":
         bias = {} if layer.options.get("use_bias", True) else {"bias": False}
         code = linear or call("nn.Linear", 4, 4, **bias)

@@ -7,7 +7,7 @@ from pathlib import Path
 from weightproof.check.examine.programs import Examiner
 from weightproof.check.explain import crashes, wording
 from weightproof.check.judge import saves
-from weightproof.check.judge.crashes import AfterAKill, CrashJudge
+from weightproof.check.judge.crashes import SOUND, AfterAKill, CrashJudge
 from weightproof.check.program import Interruption, JobProgram
 from weightproof.check.recording import Recording, SaveCalls, family
 from weightproof.check.run import contents, folders
@@ -16,7 +16,6 @@ from weightproof.errors import Unavailable
 from weightproof.results.records import CRASH_SAFETY, Explanation, TargetResult
 from weightproof.search.subject import Examination, Failure
 
-SOUND = ("old", "new")
 SECONDS_FOR_A_HANDLER = 60.0
 """How long the processes of an interrupted run are given to end, or to take their next step."""
 

@@ -1,6 +1,6 @@
 """A failure to resume as a person reads it, and as a script."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from pprint import pformat
 from typing import NamedTuple
 
@@ -74,6 +74,8 @@ class Circumstances(NamedTuple):
     redrawn: Redrawn | None = None
     diff: str = ""
     """A change of the script with which a copy of it no longer shows this failure."""
+    restored: Container[str] = ()
+    """The variables that plain training changes. A loss of one would need no action to show."""
 
 
 def explanation(program: JobProgram, violation: JobViolation, about: Circumstances) -> Explanation:
@@ -100,6 +102,14 @@ def explanation(program: JobProgram, violation: JobViolation, about: Circumstanc
     if actions := list(dict.fromkeys(c.action for c in calls[: calls.index(at) + 1] if c.action)):
         needed = f"the action{'s' * (len(actions) > 1)} {' and '.join(actions)}"
         lines[0] = lines[0][0], f"{lines[0][1]}, after {needed}"
+        if (
+            program.focus
+            and cause
+            and cause.changes
+            and cause.changes[0].leaf.variable in about.restored
+        ):
+            remedy = remedies.AFTER_AN_ACTION.format(action=needed, lost=cause.component)
+            lines = [(label, remedy if label == "to mend" else text) for label, text in lines]
         lines.append(
             ("needs", f"{needed}; otherwise this sequence passes" if program.focus else "")
         )

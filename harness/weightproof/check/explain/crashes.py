@@ -1,11 +1,13 @@
 """A save that does not survive, as a person reads it."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import groupby
 from typing import NamedTuple
 
 from weightproof.check.explain import wording
 from weightproof.check.judge import saves
-from weightproof.check.judge.crashes import AfterAKill
+from weightproof.check.judge.crashes import SOUND, AfterAKill
 from weightproof.check.program import Interruption
 from weightproof.check.recording import SaveCalls
 from weightproof.results.records import (
@@ -129,21 +131,30 @@ def _detail(outcome: AfterAKill) -> str:
 def _window(
     save: SaveCalls, interruption: Interruption, results: Mapping[Interruption, AfterAKill]
 ) -> str:
-    first = last = interruption.call
-    if interruption.fault != "kill":
-        return f"at `{save.calls[first]}`"
-    kills = {
-        one.call: r.aftermath
-        for one, r in results.items()
-        if one.step == save.step and one.fault == "kill"
+    """Every stretch of the save in which this fault has the same outcome, and a count of all."""
+    tried = {
+        one.call: result.aftermath
+        for one, result in results.items()
+        if (one.step, one.fault) == (save.step, interruption.fault)
     }
-    others = [call for call in kills if kills[call] != kills[interruption.call]]
-    start = max((call for call in others if call < first), default=-1)
-    end = min((call for call in others if call > last), default=len(save.calls))
-    within = [call for call in kills if start < call < end]
-    first, last = min(within), max(within)
-    after = f"after `{save.calls[first - 1]}`" if first else "from the start of the save"
-    return f"{after}, until `{save.calls[last]}` is done"
+    own = results[interruption].aftermath
+    stretches = []
+    for aftermath, group in groupby(sorted(tried), tried.get):
+        if aftermath == own:
+            first, *_, last = [*group] * 2
+            after = f"after `{save.calls[first - 1]}`" if first else "from the start of the save"
+            until = f"{after}, until `{save.calls[last]}` is done"
+            stretches.append(until if interruption.fault == "kill" else _at(save, first, last))
+    counts = Counter(aftermath for aftermath in tried.values() if aftermath not in SOUND)
+    others = "".join(f", and at {n} more: {AFTERMATHS[a]}" for a, n in counts.items() if a != own)
+    share = f"That is {counts[own]} of the {len(tried)} points that were tried{others}"
+    return f"{'; and '.join(stretches)}. {share}"
+
+
+def _at(save: SaveCalls, first: int, last: int) -> str:
+    if first == last:
+        return f"at `{save.calls[first]}`"
+    return f"from `{save.calls[first]}` to `{save.calls[last]}`"
 
 
 def timeline(save: SaveCalls, results: Mapping[Interruption, AfterAKill]) -> SaveTimeline:

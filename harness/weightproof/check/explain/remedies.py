@@ -24,6 +24,10 @@ GIVE_RESUME = "If the command needs a flag in order to resume, give that flag wi
 DISTURBING_SAVE = (
     "saving changes {}: let `save` work on a copy, or put the old value back afterwards"
 )
+AFTER_AN_ACTION = (
+    "a restart without {action} is exact, so the checkpoint lacks what that changes in {lost}: "
+    "save that it has happened, and make the same change in `load` before the state is restored"
+)
 PRODUCT = (
     "whatever decides what goes into that file and when, such as the best score so far or a copy "
     "of the weights, has to be in the checkpoint too"

@@ -11,9 +11,10 @@ from weightproof.check.judge.compare import Difference, by_component
 from weightproof.check.judge.habits import Habits
 from weightproof.check.judge.harm import RunVerdict, StateChange
 from weightproof.check.start import Override
+from weightproof.results.records import LATER_STEPS
 from weightproof.state.leaf import Leaf, same
 
-UNEXPLAINED = "later steps"
+UNEXPLAINED = LATER_STEPS
 POSITION = "position in the data"
 
 
@@ -43,7 +44,7 @@ def evident(verdict: RunVerdict, habits: Habits) -> list[Cause]:
         # After a wrong step, the batch and all that a step makes anew differ too.
         if spread and change.leaf.role == "held" and change.leaf.kind != "random":
             is_drawn = draws_otherwise and _is_made_anew(change, habits)
-            is_a_batch = is_drawn and change.key not in habits.averages
+            is_a_batch = is_drawn and bool(habits.trained) and change.key not in habits.averages
             return (
                 change.got is not None and habits.is_like_a_weight(change.leaf) and not is_a_batch
             )

@@ -15,6 +15,7 @@ from weightproof.check.recording import Recording, SaveCalls, UserError
 from weightproof.results.records import Aftermath
 from weightproof.state.leaf import State, differing
 
+SOUND = ("old", "new")
 POSITION = "the position in the data"
 
 

@@ -6,13 +6,15 @@ const form = document.getElementById("filters");
 const findings = [...document.querySelectorAll(".finding")];
 const missing = document.getElementById("missing");
 const FILTERS = form ? ["text", "status", "target", "oracle", "only"] : [];
+const STATUSES = ["new", "regressed", "known", "fixed", "flaky"];
 const texts = new Map();
+const links = [...document.querySelectorAll("a[href^='#']")];
 let named = null; // the open finding that the address names
 
-// Every script mentions saving and loading, so scripts and commands are not searched.
+// Scripts, commands and the sentences that most findings share are not searched.
 function textOf(finding) {
   if (!texts.has(finding)) {
-    const parts = finding.querySelectorAll(":scope > summary, .timeline, .remedy, .versus, .facts");
+    const parts = finding.querySelectorAll(":scope > summary, .timeline, .remedy, .versus, .facts > :not(.usual)");
     texts.set(finding, [...parts].map((part) => part.textContent).join(" ").toLowerCase());
   }
   return texts.get(finding);
@@ -22,8 +24,12 @@ function chosen() {
   return FILTERS.map((name) => [name, form.elements[name].value]).filter(([, value]) => value);
 }
 
+function mentions(finding, word) {
+  return STATUSES.includes(word) ? finding.dataset.status === word : textOf(finding).includes(word);
+}
+
 function matches(finding, [name, value]) {
-  if (name === "text") return value.toLowerCase().split(/\s+/).every((w) => textOf(finding).includes(w));
+  if (name === "text") return value.toLowerCase().split(/\s+/).every((word) => mentions(finding, word));
   if (name === "only") return value.split(" ").includes(finding.id.replace("finding-", ""));
   if (name === "status" && value === "failing") return ["new", "regressed"].includes(finding.dataset.status);
   return finding.dataset[name] === value;
@@ -80,7 +86,18 @@ function follow() {
     finding.querySelector("summary").focus();
     finding.scrollIntoView();
   } else if (place.startsWith("finding-")) explainAbsence(place);
-  else if (query.length) document.getElementById(place)?.scrollIntoView();
+  else if (query.length) {
+    const section = document.getElementById(place);
+    section?.querySelector("h2")?.focus();
+    section?.scrollIntoView();
+  }
+}
+
+// Filters change the height of the page, so the browser's own memory of a position would mislead.
+function returnToLink() {
+  const link = links[history.state?.left];
+  link?.focus();
+  link?.scrollIntoView({ block: "center" });
 }
 
 // From the page to the address.
@@ -118,7 +135,9 @@ if (form) {
   document.addEventListener("click", ({ target }) => {
     const summary = target.closest(".finding > summary");
     if (summary) toggling(summary.parentElement);
-    else if (target.closest("a[href^='#']")?.hash === location.hash) follow();
+    const link = target.closest("a[href^='#']");
+    if (link?.hash === location.hash) follow();
+    else if (link) history.replaceState({ left: links.indexOf(link) }, "");
   });
   document.addEventListener("keydown", (event) => {
     if (event.key !== "/" || event.target.matches("input")) return;
@@ -128,5 +147,8 @@ if (form) {
 }
 // The first failure is open from the start, which would mislead whoever was sent another.
 if (location.hash.startsWith("#finding-")) for (const finding of findings) finding.open = false;
-addEventListener("hashchange", follow);
+addEventListener("hashchange", () => {
+  follow();
+  setTimeout(returnToLink); // The browser restores its position first.
+});
 follow();

@@ -11,8 +11,16 @@ function hint(region) {
   region.previousElementSibling.hidden = beyond <= 2;
 }
 
+// The cell that fails is the one to see, however narrow the screen is.
+function showFailure(region) {
+  const cell = region.querySelector(".cell.failed");
+  const beyond = cell && cell.getBoundingClientRect().right - region.getBoundingClientRect().right;
+  if (beyond > 0) region.scrollLeft += beyond + 48;
+}
+
 const resizes = new ResizeObserver((entries) => entries.forEach(({ target }) => hint(target)));
 for (const region of document.querySelectorAll(".scrolls")) {
+  showFailure(region);
   resizes.observe(region);
   region.addEventListener("scroll", () => hint(region), { passive: true });
 }

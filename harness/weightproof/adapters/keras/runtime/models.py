@@ -99,6 +99,15 @@ def reshaped(layer: Any, shape: Any, inputs: int = 1, mix: bool = False) -> Any:
     return keras.Model(x, h, name=f"{layer.name}_block")
 
 
+def tokenized(layer: Any) -> Any:
+    """Around a layer that takes tokens. Adding the input lets the layers before it train."""
+    x = keras.Input((4,))
+    h = layer(keras.ops.cast(x > 0, "int32"))
+    h = keras.layers.Flatten(name=f"{layer.name}_out")(h)
+    h = keras.layers.Dense(4, name=f"{layer.name}_mix")(h)
+    return keras.Model(x, keras.layers.add([h, x]), name=f"{layer.name}_block")
+
+
 def functional(layer: Any, name: str) -> Any:
     x = keras.Input((4,))
     return keras.Model(x, layer(x), name=name)

@@ -1,11 +1,14 @@
 """How to call a user's own layers and optimizers."""
 
+import contextlib
 import functools
 from typing import Any, Dict, List
 
 import keras
+import numpy as np
 
 from weightproof.adapters.keras.runtime.catalogue import LAYER_ARGUMENTS, try_layer, with_parts
+from weightproof.adapters.keras.runtime.models import reshaped, tokenized
 from weightproof.adapters.runtime.signatures import first_that_works, guesses, seeded
 from weightproof.adapters.runtime.users import (
     accepted,
@@ -33,11 +36,25 @@ def describe_user_layer(maker: Any) -> Any:
     shapes = [(2, 1), (3, 1), (4, 1), (5, 1), (3, 2)]
     arguments = [{**g, **seeded(maker)} for g in guesses(maker, with_sizes(maker, LAYER_ARGUMENTS))]
     require_instance(maker(**with_parts(arguments[0])), keras.layers.Layer)
-    tries = [(maker, guess, *shape, True) for guess in arguments for shape in shapes]
-    listing = first_that_works(try_layer, tries)
+    tries = [(maker, guess, *shape) for guess in arguments for shape in shapes]
+    listing = first_that_works(really_called, [*tries, *((maker, guess) for guess in arguments)])
     make = functools.partial(maker, **with_parts(listing["arguments"]))
     classes = unregistered(make()._flatten_layers())
     return dict(listing, takes=accepted(maker, {"name": "l0"}, make), unregistered=classes)
+
+
+def really_called(maker: Any, arguments: Dict[str, Any], rank: int = 0, inputs: int = 1) -> Any:
+    """A symbolic call takes shapes that a real one refuses. Without a rank, it gets tokens."""
+    layer = maker(**with_parts(arguments))
+    if not rank:
+        tokenized(layer)(np.ones((8, 4), "float32"))
+        return {"arguments": arguments, "tokens": True}
+    model = reshaped(layer, [(4,), (2, 2), (2, 2, 1), (2, 2, 1, 1)][rank - 2], inputs)
+    if any(isinstance(part, keras.layers.Embedding) for part in layer._flatten_layers()):
+        with contextlib.suppress(Exception):  # It would take floats too, and round them.
+            return really_called(maker, arguments)
+    model(np.ones((8, 4), "float32"))
+    return try_layer(maker, arguments, rank, inputs, True)
 
 
 def describe_user_optimizer(maker: Any) -> Any:

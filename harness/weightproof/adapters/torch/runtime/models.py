@@ -153,7 +153,7 @@ def assign_all(model: Any, part: Any, seed: int) -> None:
 def layer_of(model: Any, name: str) -> Any:
     """The program's layer, from inside whatever holds it."""
     layer = getattr(model, name)
-    while type(layer) in (nn.Sequential, Holder, Reshaped):
+    while type(layer) in (nn.Sequential, Holder, Reshaped, Tokenized):
         layer = layer[0] if isinstance(layer, nn.Sequential) else layer.inner()
     return layer
 
@@ -194,6 +194,14 @@ class Reshaped(nn.Module):
         h = h[0] if isinstance(h, tuple) else h
         h = h.movedim(1 if len(self.shape) == 2 else -1, -1).reshape(len(x), -1)
         return h if self.mix is None else self.mix(h)
+
+
+class Tokenized(Reshaped):
+    """Around a layer that takes tokens. Adding the input lets the layers before it train."""
+
+    def forward(self, x: Any) -> Any:
+        h = super().forward((x > 0).long())
+        return h if self.mix is None else h + x
 
 
 class Holder(nn.Module):

@@ -15,6 +15,7 @@ from weightproof.adapters.runtime.users import (
     with_sizes,
 )
 from weightproof.adapters.torch.runtime.catalogue import LAYER_ARGUMENTS, try_layer
+from weightproof.adapters.torch.runtime.models import Tokenized
 
 
 def user_layers(*place: str) -> List[Dict[str, Any]]:
@@ -29,9 +30,15 @@ def describe_user_layer(maker: Any) -> Any:
     shapes = [(2, 1), (3, 1), (4, 1), (5, 1), (3, 2), (3, 3)]
     arguments = guesses(maker, with_sizes(maker, LAYER_ARGUMENTS))
     tries = [(maker, guess, *shape, True) for guess in arguments for shape in shapes]
-    listing = first_that_works(try_layer, tries)
+    attempts = [(attempt, *one) for attempt in (try_layer, try_with_tokens) for one in tries]
+    listing = first_that_works(lambda attempt, *given: attempt(*given), attempts)
     require_instance(maker(**listing["arguments"]), nn.Module)
     return listing
+
+
+def try_with_tokens(maker: Any, arguments: Dict[str, Any], *_: Any) -> Any:
+    Tokenized(maker(**arguments), (4,), mix=True)
+    return {"arguments": arguments, "tokens": True}
 
 
 def describe_user_optimizer(maker: Any) -> Any:
