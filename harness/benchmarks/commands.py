@@ -65,6 +65,7 @@ def corpus() -> None:
             trainer = found["TRAINERS"][name]
             words = shlex.split(trainer.command)
             plain = [word.replace("{dir}", f"{setups}/{name}-run") for word in words]
+            Path(setups, f"{name}-run").mkdir()
             once = cost("-c", RUNNING, *plain, cwd=setups)
             flags = [f"--resume={trainer.resume}"]
             flags += ["--checkpoint", trainer.checkpoint] if trainer.checkpoint else []

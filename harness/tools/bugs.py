@@ -4,20 +4,21 @@ import json
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 import click
 import tomlkit
 from tomlkit.items import Table
 
-from weightproof.adapters import registry
+from weightproof.adapters.registry import adapter
 from weightproof.errors import RepairDoesNotApply
 from weightproof.known import baseline, bugs
-from weightproof.program import describe
-from weightproof.program.operations import Program
+from weightproof.models import registry
+from weightproof.models.subject import WholeModels
 from weightproof.results.records import Symptom
 from weightproof.search.patterns import Pattern, classes_in
 from weightproof.search.reduce import Reduction, reduce
-from weightproof.search.subject import Failure
+from weightproof.search.subject import Failure, Subject
 from weightproof.targets.target import Target
 from weightproof.workers.environment import Environment
 
@@ -30,6 +31,8 @@ FRAMEWORKS = {
     "tensorflow-": "TensorFlow",
     "tf1-graph-": "TensorFlow",
     "flax-": "Flax, Optax and Orbax",
+    "transformers-": "transformers",
+    "peft-": "PEFT",
     "keras-mxnet-": "keras-mxnet",
 }
 """By how the name of a bug starts."""
@@ -73,18 +76,20 @@ def add(target: str, name: str, programs: tuple[str, ...]) -> None:
             data = (
                 json.loads(given) if given.startswith("{") else baseline.witness_at(given).program
             )
-            program = Program.model_validate(data)
+            program = subject.program_type.model_validate(data)
             if not (examination := subject.examine(program)).failures:
-                raise click.ClickException(f"{describe.sequence(program)} passes on {target}.")
+                raise click.ClickException(f"{given} passes on {target}.")
             case = reduce(subject, Reduction(program, examination.failures[0], examination))
             id, symptom = case.failure.symptom.id_on(target), case.failure.symptom
             taken = {other.id for bug in bugs.shipped() for other in bug.witnesses}
             id = symptom.id_on(target, name) if id in taken else id
             symptom = Pattern.of(case.failure).symptom
             row = table_of(id, target, symptom, case.failure.error, case.program, case.neighbour)
+            if subject.kind != "target":
+                row["subject"] = subject.kind
             document.setdefault("witnesses", tomlkit.aot()).append(row)
             path.write_text(tomlkit.dumps(document))
-            click.echo(f"{id}  {describe.sequence(case.program)}: {case.failure.summary}")
+            click.echo(f"{id}  {_compact(case.program)}: {case.failure.summary}")
 
 
 @main.command()
@@ -125,7 +130,7 @@ def _link(bug: bugs.Bug) -> str:
     return f"[{bug.name}](../harness/weightproof/known/shipped/{bug.name}.toml)"
 
 
-def _problems(subject: Target, bug: bugs.Bug, *, first_only: bool) -> Iterator[str]:
+def _problems(subject: Subject[Any], bug: bugs.Bug, *, first_only: bool) -> Iterator[str]:
     """A witness fails on the stock framework and with the other repairs, and passes with all."""
     own, others = bug.repair_on(subject.name), _other_repairs(subject, bug.name)
     try:
@@ -136,7 +141,7 @@ def _problems(subject: Target, bug: bugs.Bug, *, first_only: bool) -> Iterator[s
 
     def failures(program: object, edits: list[bugs.SourceEdit]) -> list[Failure]:
         with subject.repaired(edits):
-            examination = subject.examine(Program.model_validate(program))
+            examination = subject.examine(subject.program_type.model_validate(program))
         if not examination.checks:
             raise click.ClickException(f"A program of {bug.name} could not be run: {program}")
         return [*examination.failures, *examination.repeats]
@@ -177,7 +182,7 @@ def _problems(subject: Target, bug: bugs.Bug, *, first_only: bool) -> Iterator[s
             yield f"the neighbour of {case.id} fails: {told(left)}"
 
 
-def _other_repairs(subject: Target, name: str) -> list[bugs.SourceEdit]:
+def _other_repairs(subject: Subject[Any], name: str) -> list[bugs.SourceEdit]:
     edits: list[bugs.SourceEdit] = []
     for known in baseline.shipped():
         if known.witness.target == subject.name and known.bug.name != name:
@@ -188,7 +193,7 @@ def _other_repairs(subject: Target, name: str) -> list[bugs.SourceEdit]:
 
 
 def table_of(
-    id: str, target: str, symptom: Symptom, error: str, program: Program, neighbour: Program | None
+    id: str, target: str, symptom: Symptom, error: str, program: Any, neighbour: Any
 ) -> Table:
     inline = tomlkit.inline_table()
     inline.update(symptom.model_dump(mode="json"))
@@ -202,15 +207,17 @@ def table_of(
     return table
 
 
-def _compact(program: Program) -> str:
+def _compact(program: Any) -> str:
     data = program.model_dump(mode="json", exclude_defaults=True)
     operations = zip(program.operations, data.get("operations", ()), strict=True)
     return json.dumps(data | {"operations": [{"op": op.op, **rest} for op, rest in operations]})
 
 
 @contextmanager
-def _started(target: str) -> Iterator[Target]:
-    with closing(Target(registry.adapter(target), Environment())) as subject:
+def _started(target: str) -> Iterator[Subject[Any]]:
+    family = registry.family(target)
+    made = WholeModels(family, Environment()) if family else Target(adapter(target), Environment())
+    with closing(made) as subject:
         subject.start()
         yield subject
 

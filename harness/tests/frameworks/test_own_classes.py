@@ -44,6 +44,17 @@ def test_each_class_that_loses_state_is_named(run):
     assert named == {"Annealing", "Forgetting"}
 
 
+@pytest.mark.parametrize(("name", "lost"), [("Late", "calls"), ("Averaging", "average/shadow")])
+def test_state_outside_the_state_dict_is_lost_even_if_no_output_shows_it(run, name, lost):
+    status, text = run("--layer", f"{TORCH}:{name}")
+    assert (status, lost in text) == (1, True), text
+
+
+def test_a_layer_may_take_tokens_or_keep_its_last_output(run):
+    status, text = run("--layer", f"{TORCH}:embedding", "--layer", f"{TORCH}:Remembering")
+    assert status == 0, text
+
+
 def test_a_class_that_cannot_be_built_says_what_to_pass(run):
     status, text = run("--layer", f"{TORCH}:Demanding")
     assert status == 2

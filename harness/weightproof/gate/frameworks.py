@@ -98,6 +98,7 @@ def _alone(name: str, references: Sequence[users.ClassName], settings: Settings)
         divisible=not references,
         absent=absence(family, environment),
         weight=family.slowness,
+        whole_models=True,
         has_one_order=not is_whole,
     )
 
@@ -120,6 +121,7 @@ def _against_the_base(adapter: Platform, settings: Settings) -> Request:
         absent=absent,
         weight=adapter.slowness,
         has_base=True,
+        whole_models=isinstance(adapter, Family),
     )
 
 

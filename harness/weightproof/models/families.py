@@ -24,8 +24,10 @@ class Family(Platform):
     """Those of them that select the framework, which a script has to set too."""
     things: ClassVar[str]
     """What the catalogue lists."""
-    plainest: ClassVar[str] = ""
-    """A bug that this model has too is one of the library's shared code."""
+    plainest: ClassVar[Sequence[str]] = ()
+    """A bug that one of these models has too is one of the library's shared code."""
+    has_shared_causes: ClassVar[bool] = False
+    """Whether the same failure in two models is one finding, even if the plainest lack it."""
     sequences: ClassVar[Sequence[str]]
     """Each model goes through all of these. `{module}` is the name of one of its modules."""
     sequences_of_options: ClassVar[Sequence[str]] = ()
@@ -50,7 +52,7 @@ class Transformers(Family):
     install, packages = "pip install torch transformers", ("transformers", "torch")
     preload = ("transformers.models.llama.modeling_llama", "torch._dynamo")
     slowness = 2
-    things, plainest = "model types", "LlamaForCausalLM"
+    things, plainest, has_shared_causes = "model types", ("LlamaForCausalLM",), True
     sequences = (
         "set_weights reload:pretrained train",
         "resize set_weights reload:sharded",
@@ -63,7 +65,7 @@ class Peft(Family):
     name, runtime = "peft", f"{RUNTIME}peft_methods"
     install, packages = "pip install peft", ("peft", "transformers", "torch")
     preload = Transformers.preload
-    things, plainest = "methods", "LoraConfig"
+    things, plainest = "methods", ("LoraConfig", "PromptTuningConfig")
     sequences = (
         "set_weights train reload:adapter train disable reload:deepcopy set_weights",
         "set_weights merge reload:adapter merge unmerge train merge disable unload",

@@ -105,6 +105,7 @@ class Moment:
     ) -> Iterator[Check]:
         """One check for each component of the chosen leaves, by default against the step before."""
         step, its_view = against = against or (self.number - 1, "model")
+        is_computed |= self.recipe.constrains_weights
         new, old = self.event.views[view], self.history[step].views[its_view]
         differing: dict[str, list[str]] = {}
         for path, leaf in {**new, **old}.items():
@@ -131,7 +132,7 @@ def check_loading(now: Moment) -> Iterator[Check]:
             return True
         if leaf.component == "unsaved buffer":  # It is made anew, and a user's may be a cache.
             return not (recipe.is_own or step.after.cast or now.owners)
-        return now.is_exact(leaf) and not (recipe.stores_a_prompt and leaf.component in SAVED)
+        return now.is_exact(leaf) and not (recipe.saves_for_inference and leaf.component in SAVED)
 
     if step.action == "load":
         yield from now.compare("{} is not what it was before the save", is_promised)
@@ -153,7 +154,7 @@ def check_trainable(now: Moment) -> Iterator[Check]:
         is_in_both = path in state and path in now.history[earlier].state
         return leaf.component == "trainable" and is_in_both and is_in_use and not is_as_built
 
-    is_meant = step.action in ("freeze", "tie") or step.after.merged or now.recipe.stores_a_prompt
+    is_meant = step.action in ("freeze", "tie") or step.after.merged or now.recipe.saves_for_inference
     if 0 <= earlier < now.number and not is_meant:
         yield from now.compare("{} has changed", counts, against=(earlier, "model"))
 
@@ -182,7 +183,8 @@ def check_others(now: Moment) -> Iterator[Check]:
         else:
             is_meant = step.action == "delete" and now.owner(leaf) == step.name
         was_there = leaf.component in SAVED and leaf.path in now.before.state
-        return was_there and now.is_exact(leaf) and not is_meant
+        is_swapped_out = step.action == "switch" and leaf.path not in now.event.state
+        return was_there and now.is_exact(leaf) and not (is_meant or is_swapped_out)
 
     if step.action in ("save", "freeze", "untie", "add", "switch", "disable", "delete") or (
         trains and now.owners
@@ -230,14 +232,22 @@ def check_predicting(now: Moment) -> Iterator[Check]:
 
 def check_next_step(now: Moment) -> Iterator[Check]:
     """The step after a load does what it does to the model that was saved."""
-    if not trains_both(now.event.step) or now.recipe.stores_a_prompt:
+    if not trains_both(now.event.step) or now.recipe.saves_for_inference:
         return
     saved, both = now.history[now.number - 2], now.event.state.keys() & now.event.views["previous"]
     if saved.step.after.merged or (saved.step.after.frozen and now.before.step.name != "deepcopy"):
         return
+    steps = [(a.state, b.state) for a, b in pairwise(now.history) if b.step.action == "train"]
+    steps.append((saved.state, now.event.views["previous"]))
+
+    def is_state(leaf: Leaf) -> bool:
+        """An attribute that no step changes is a setting or a copy of one."""
+        moves = any(not agree(old.get(leaf.path), new.get(leaf.path)) for old, new in steps)
+        return leaf.component in _STATE and (moves or leaf.component != "attribute")
+
     yield from now.compare(
         "one step after the load, {} is not what it is in the model that was saved",
-        lambda leaf: leaf.path in both and leaf.component in _STATE,
+        lambda leaf: leaf.path in both and is_state(leaf),
         against=(now.number, "previous"),
         is_computed=True,
     )
@@ -303,7 +313,7 @@ def crossing(history: History, recipe: Recipe) -> Judgement:
         return Judgement("", None, counts)
 
     def is_in_both(leaf: Leaf) -> bool:
-        is_kept = leaf.component in SAVED and now.is_exact(leaf) and not recipe.stores_a_prompt
+        is_kept = leaf.component in SAVED and now.is_exact(leaf) and not recipe.saves_for_inference
         return is_kept and leaf.path in now.event.state and leaf.path in now.before.state
 
     checks = {"no-crash/errors": check_errors(now)}
@@ -343,6 +353,6 @@ def owners_in(history: History) -> dict[str, str]:
     paths = first.state if first.step.after.adapters else ()
     found = {path: FIRST_ADAPTER for path in paths if FIRST_ADAPTER in path.split(".")}
     for before, event in pairwise(history):
-        if event.step.action == "add":
+        if event.step.action in ("add", "switch"):
             found |= dict.fromkeys(event.state.keys() - before.state.keys(), event.step.name)
     return found

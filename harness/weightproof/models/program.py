@@ -85,8 +85,10 @@ class Recipe(Record):
     """For each option, the values other than its default."""
     modules: tuple[str, ...] = ()
     """The names of the base model's modules, which are awkward names for an adapter."""
-    stores_a_prompt: bool = False
-    """A save holds the prompt that the adapter makes, and not its weights."""
+    saves_for_inference: bool = False
+    """A save is documented to give the same output, but not to hold the adapter's weights."""
+    constrains_weights: bool = False
+    """Each prediction clips or projects the weights in place, and so rounds them anew."""
     is_own: bool = False
     """It is a user's, and may hold state that nothing saves."""
 

@@ -4,7 +4,9 @@ import random
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from itertools import islice
+from functools import partial
+from itertools import islice, takewhile
+from operator import ne
 from typing import ClassVar
 
 from weightproof.errors import BadInput, HarnessFault
@@ -79,7 +81,7 @@ class WholeModels(Subject[ModelProgram]):
         if end.error and is_ours(end.error):
             raise HarnessFault(f"in {program.setup}\n{end.error.traceback}")
         if end.error and judge.is_refusal(end):
-            self._refusals.setdefault(f"{end.step.action} on {program.model}", end.error.headline)
+            self._refusals.setdefault(f"{end.step.action} on {program.setup}", end.error.headline)
         failures = (
             [self.failure(Sighting(program, recipe, events, check, violation))] if violation else []
         )
@@ -112,7 +114,7 @@ class WholeModels(Subject[ModelProgram]):
             found,
             seen,
             # One cause in many models is one finding, which lists them all.
-            incidental=classes_in(found) if self.family.plainest else frozenset(),
+            incidental=classes_in(found) if self.family.has_shared_causes else frozenset(),
             error=error.headline if error else "",
             summary=seen.summary,
             in_repair=bool(error and is_in_repair(error)),
@@ -151,8 +153,12 @@ class WholeModels(Subject[ModelProgram]):
             yield Edit(f"plain {name}", program.but(operations=tuple(new)), substitutes=True)
         perturbing = tuple(Operation(op="set_weights") if op.op == "train" else op for op in ops)
         yield Edit("no training", program.but(operations=perturbing), substitutes=True)
-        if self.family.plainest:
-            yield Edit("plainest", program.but(model=self.family.plainest), substitutes=True)
+        for key, value in program.options.items():
+            for other in takewhile(partial(ne, value), seen.recipe.choices.get(key, ())):
+                changed = program.but(options={**program.options, key: other})
+                yield Edit(f"{key}={other}", changed, substitutes=True)
+        for model in takewhile(partial(ne, program.model), self.family.plainest):
+            yield Edit(model, program.but(model=model), substitutes=True)
 
     def explain(self, program: ModelProgram, failure: Failure) -> Explanation:
         return explain.explain(failure.violation)

@@ -68,6 +68,7 @@ class Request:
     has_base: bool = False
     """What fails on the base too is passed over, so the shipped bugs need no telling apart."""
 
+    whole_models: bool = False
     has_one_order: bool = True
     """Whether what it finds depends on the order of its programs, which threads would shuffle."""
 
@@ -77,7 +78,9 @@ class Request:
         if isinstance(known, Shipped) if self.has_base else witness.symptom.oracle == BEHAVIOUR:
             return False
         is_named = witness.target == self.name and witness.source in ("", self.source)
-        return is_named and (witness.subject == "upgrade") == self.upgrade
+        if self.upgrade or witness.subject == "upgrade":
+            return is_named and self.upgrade and witness.subject == "upgrade"
+        return is_named and (witness.subject == "model") == self.whole_models
 
 
 class Observer:
@@ -146,7 +149,8 @@ class Search:
             if state.request.absent:
                 state.note_absence(state.request.absent)
                 continue
-            width = max(1, jobs // present) if state.request.divisible else 1
+            share = max(1, jobs // present) if state.request.has_one_order else jobs
+            width = share if state.request.divisible else 1
             loops += [_Loop(state, number, width) for number in range(width)]
         with ThreadPoolExecutor(jobs) as pool:
             try:

@@ -1,5 +1,7 @@
 """Layers and optimizers as their authors write them, some with a mistake."""
 
+from types import SimpleNamespace
+
 import torch
 from torch import nn
 
@@ -73,3 +75,43 @@ class Forgetting(Warming):
     def count(self, group):
         self.steps += 1
         return self.steps
+
+
+class Late(nn.Linear):
+    """Its count is in no state dict, and acts only after a hundred steps."""
+
+    def __init__(self):
+        super().__init__(4, 4)
+        self.calls = 0
+
+    def forward(self, x):
+        self.calls += self.training
+        return super().forward(x) * (2 if self.calls >= 100 else 1)
+
+
+class Averaging(nn.Linear):
+    """Its average is in an object that is no module."""
+
+    def __init__(self):
+        super().__init__(4, 4)
+        self.average = SimpleNamespace(shadow=[torch.zeros(4, 4)])
+
+    def forward(self, x):
+        if self.training:
+            self.average.shadow[0].lerp_(self.weight.detach().float(), 0.5)
+        return super().forward(x)
+
+
+class Remembering(nn.Linear):
+    """It keeps its last output, which each step makes anew."""
+
+    def __init__(self):
+        super().__init__(4, 4)
+
+    def forward(self, x):
+        self.last = (y := super().forward(x)).detach()
+        return y
+
+
+def embedding():
+    return nn.Embedding(16, 4)

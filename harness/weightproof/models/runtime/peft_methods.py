@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from typing import Any
 
 import peft
-import torch  # noqa: F401
+import torch
 import transformers
 
 from weightproof.adapters.runtime.defaults import versions_of
 from weightproof.models.runtime.leaves import setting_leaves
-from weightproof.models.runtime.modules import TORCH_ASSERTION, evaluate, module_leaves
+from weightproof.models.runtime.modules import TORCH_ASSERTION, evaluate, module_leaves, perturb
 
 SMALL = {
     **dict.fromkeys(["r", "target_r", "adapter_len", "num_subspaces", "num_vectors"], 2),
@@ -34,6 +34,12 @@ BASE = (
     "transformers.LlamaConfig(vocab_size=32, hidden_size=16, intermediate_size=16, "
     "num_hidden_layers=2, num_attention_heads=2{})"
 )
+TRAINABLE = "p for p in model.parameters() if p.requires_grad"
+ACTIVE_PROMPT = (
+    "p for name, p in model.named_parameters() "
+    "if p.requires_grad and f'.{model.active_adapter}.' in name"
+)
+"""Every prompt stays trainable, although only the active one gets gradients."""
 FORWARD = "model(input_ids=torch.arange(4, 20).view(2, 8){}).logits"
 
 
@@ -76,11 +82,16 @@ def method_recipe(name: str, settings: dict[str, Any], extra: str) -> dict[str, 
     bare = transformers.LlamaForCausalLM(eval(base))
     modules = {part for path, _ in bare.named_modules() for part in path.split(".")}
     model = peft.get_peft_model(bare, eval(config))
-    evaluate(model, eval(f"lambda model: {forward}"))
-    eval(forward, globals(), {"model": model.train()}).sum().backward()
+    call = eval(f"lambda model: {forward}")
+    call(model.train()).sum().backward()
+    perturb(p for p in model.parameters() if p.requires_grad)
+    weights = torch.nn.utils.parameters_to_vector(model.parameters())
+    output = evaluate(model, call)
+    constrains = not torch.equal(weights, torch.nn.utils.parameters_to_vector(model.parameters()))
+    is_sampled = not torch.allclose(output, call(model), atol=1e-6)
     prompts = model.active_peft_config.is_prompt_learning
     operations = {
-        "set_weights": "perturb(p for p in model.parameters() if p.requires_grad)",
+        "set_weights": f"perturb({ACTIVE_PROMPT if prompts else TRAINABLE})",
         "train": "train(model, forward)",
         "add": "model.add_adapter({adapter!r}, method())",
         "switch": "model.set_adapter({adapter!r})",
@@ -93,6 +104,8 @@ def method_recipe(name: str, settings: dict[str, Any], extra: str) -> dict[str, 
     needs = {"merge": "merge_adapter", "unmerge": "merge_adapter", "unload": "merge_and_unload"}
     needs["delete"] = "delete_adapter"
     lacking = {op for op, method in needs.items() if not hasattr(model.base_model, method)}
+    if is_sampled:  # A merge has to settle on one of the outputs.
+        lacking |= {"merge", "unmerge", "unload"}
     trainable = "" if prompts else ", is_trainable=True"  # PEFT refuses that for a prompt.
     first = "peft.PeftModel.from_pretrained(base(), {own_place}, {adapter!r}"
     return {
@@ -114,7 +127,9 @@ def method_recipe(name: str, settings: dict[str, Any], extra: str) -> dict[str, 
         "taking_over": "def base():\n"
         "    return transformers.LlamaForCausalLM.from_pretrained(folder + '/base')",
         "kind": name,
-        "stores_a_prompt": prompts,
+        # `VBLoRAConfig` documents this of its option.
+        "saves_for_inference": prompts or settings.get("save_only_topk_weights", False),
+        "constrains_weights": constrains,
         "modules": sorted(part for part in modules if part.isidentifier()),
     }
 
@@ -144,12 +159,23 @@ def literals(hint: Any) -> Iterator[Any]:
 
 
 def leaves(model: Any, shapes: Any = None) -> list[Any]:
-    found = list(module_leaves(model))
+    found = [with_its_adapter(model, leaf) for leaf in module_leaves(model)]
     for name, config in getattr(model, "peft_config", {}).items():
         access = f"model.peft_config[{name!r}].to_dict()"
         settings = setting_leaves(config.to_dict(), access, f"config.{name}")
         found += [leaf for leaf in settings if not leaf["path"].endswith(SET_BY_A_LOAD)]
     return found
+
+
+def with_its_adapter(model: Any, leaf: dict[str, Any]) -> dict[str, Any]:
+    """A method that swaps modules in and out has the same path for each adapter's weight."""
+    name = leaf.get("about", leaf["path"])
+    owner = model.get_submodule(name.rpartition(".")[0])
+    is_named = not set(getattr(model, "peft_config", ())).isdisjoint(name.split("."))
+    if is_named or not type(owner).__module__.startswith("peft.") or not hasattr(model, "peft_config"):
+        return leaf
+    renamed = f"{name}.{model.active_adapter}"
+    return leaf | {key: leaf[key].replace(name, renamed) for key in ("path", "about") if key in leaf}
 
 
 SET_BY_A_LOAD = ("inference_mode", "base_model_name_or_path", "auto_mapping", "peft_version")
