@@ -12,11 +12,13 @@ from weightproof import Framework, oracles, pytest_plugin
 from weightproof.errors import BadInput, unknown
 from weightproof.gate import frameworks
 from weightproof.gate.session import Session
+from weightproof.models import judge
 from weightproof.results.folder import Outcome
 from weightproof.results.records import BEHAVIOUR
 from weightproof.search.engine import Request
 
 NAMES = [name for oracle in oracles.ORACLES for name in (oracle.NAME, *oracles.checks_of(oracle))]
+NAMES += judge.CHECKS
 QUICKEST_FIRST = ["torch", "keras-torch", "keras-jax"]
 OFFERS = pytest.StashKey[dict[str, frozenset[str]]]()
 

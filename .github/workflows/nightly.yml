@@ -22,7 +22,16 @@ jobs:
       matrix:
         build: [tested, latest, nightly]
         target:
-          [keras-tensorflow, keras-torch, keras-jax, tf-keras, torch, tensorflow, torch-distributed, flax]
+          - keras-tensorflow
+          - keras-torch
+          - keras-jax
+          - tf-keras
+          - torch
+          - tensorflow
+          - torch-distributed
+          - flax
+          - transformers
+          - peft
         shard: [1, 2]
         include:
           - { target: keras-tensorflow, latest: keras tensorflow, nightly: keras-nightly tf-nightly }
@@ -33,6 +42,8 @@ jobs:
           - { target: tensorflow, latest: tensorflow, nightly: tf-nightly }
           - { target: torch-distributed, latest: torch safetensors, nightly: torch safetensors }
           - { target: flax, latest: flax optax orbax-checkpoint, nightly: flax optax orbax-checkpoint }
+          - { target: transformers, latest: transformers torch, nightly: transformers torch }
+          - { target: peft, latest: peft torch, nightly: peft torch }
     name: ${{ matrix.build }} ${{ matrix.target }} ${{ matrix.shard }}/2
     runs-on: ubuntu-latest
     timeout-minutes: 300
@@ -47,7 +58,7 @@ jobs:
         run: uv pip install --torch-backend cpu ${{ matrix.latest }}
       - if: matrix.build == 'nightly' && !vars.NIGHTLY_INDEXES
         run: uv pip install --prerelease allow --torch-backend cpu ${{ matrix.nightly }}
-      # torch and jax publish nightlies on indexes of their own; see docs/nightly.md.
+      # torch and jax publish nightlies on indexes of their own; see docs/ci.md.
       - if: matrix.build == 'nightly' && vars.NIGHTLY_INDEXES
         run: uv pip install --prerelease allow ${{ matrix.nightly }}
         env:
@@ -98,7 +109,7 @@ jobs:
           path: shards
       - run: >-
           weightproof merge shards/* --history reports/history --out reports/latest
-          --target keras-tensorflow,keras-torch,keras-jax,tf-keras,torch,tensorflow,torch-distributed,flax
+          --target keras-tensorflow,keras-torch,keras-jax,tf-keras,torch,tensorflow,torch-distributed,flax,transformers,peft
       - if: ${{ !cancelled() }}
         uses: actions/cache/save@v5
         with:

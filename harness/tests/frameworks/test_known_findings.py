@@ -8,21 +8,21 @@ from pathlib import Path
 
 import pytest
 
-from weightproof.adapters import registry
 from weightproof.known import baseline, bugs
-from weightproof.program.operations import Program
+from weightproof.models import registry
 
 TOOL = "harness/tools/bugs.py"
 TARGETS = sorted({known.witness.target for known in baseline.shipped()})
 
 
-def test_each_has_a_promise_and_a_neighbour():
-    assert baseline.shipped()
-    assert [bug.name for bug in bugs.shipped() if not bug.witnesses] == []
-    for known in baseline.shipped():
-        witness = known.witness
-        assert len(known.reason) > 40, known.id
-        assert Program.model_validate(witness.neighbour) != Program.model_validate(witness.program)
+@pytest.mark.parametrize("bug", bugs.shipped(), ids=lambda bug: bug.name)
+def test_a_record_states_its_promise_and_has_a_program_that_keeps_it(bug):
+    assert bug.witnesses
+    assert bug.promise.endswith((".", '."', ".)")), "The promise is a sentence."
+    assert bug.promise != bug.summary
+    assert bug.remark or (bug.kind == "defect" and bug.repair), "Say why there is no repair."
+    for first in (bug.cases_on(target)[0] for target in bug.targets if bug.kind != "withdrawn"):
+        assert first.neighbour not in (None, first.program)
 
 
 def test_the_manual_lists_the_records_as_they_are(pytestconfig, tmp_path):
@@ -50,7 +50,7 @@ def test_the_repairs_are_for_the_tested_releases(pytestconfig):
 @pytest.mark.nightly
 @pytest.mark.parametrize("target", TARGETS)
 def test_each_witness_fails_until_its_own_repair_is_made(target, pytestconfig):
-    if package := registry.adapter(target).absent_package():
+    if package := registry.platform(target).absent_package():
         pytest.skip(f"{package} is not installed")
     tool = [sys.executable, pytestconfig.rootpath / TOOL, "check", target]
     done = subprocess.run(tool, capture_output=True, text=True, check=False)

@@ -10,13 +10,13 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 
-from weightproof.adapters import registry
 from weightproof.adapters.reference import Reference
 from weightproof.check.linux import listener
 from weightproof.cli import main
 from weightproof.gate.compare import compare
 from weightproof.gate.merge import combine
 from weightproof.known import baseline
+from weightproof.models import registry
 from weightproof.results import folder
 from weightproof.search.engine import Effort, Request, Search
 from weightproof.search.findings import Entry
@@ -94,7 +94,7 @@ def test_the_targets_that_were_left_out_are_recorded(run):
 
 @pytest.mark.parametrize("target", ["keras-jax", "torch", "tf1-graph"])
 def test_what_no_program_had_is_told_without_our_own_names(target):
-    vocabulary = registry.adapter(target).contract({"keras": "3.16.0"}).vocabulary
+    vocabulary = registry.platform(target).contract({"keras": "3.16.0"}).vocabulary
     unused = Coverage().gaps(vocabulary)[0].removesuffix(".")
     assert "Adam" in unused
     assert [part for part in unused.split("; ") if "." in part] == []

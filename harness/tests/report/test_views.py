@@ -241,7 +241,8 @@ def test_layouts_show_what_was_loaded_into_what(visit, outcome):
     ]
     table = visit(outcome(targets=targets)).locator("#layouts table")
     assert [" ".join(row.split()) for row in table.locator("tr").all_inner_texts()] == [
-        "replicated on 2 tensor parallel on 2",
+        "Loaded into →",
+        "Saved from ↓ replicated on 2 tensor parallel on 2",
         "FSDP on 4 ✓ 3 ✕ 1 of 3",
         "ZeRO on 2 ✓ 1",
     ]

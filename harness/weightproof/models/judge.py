@@ -154,7 +154,9 @@ def check_trainable(now: Moment) -> Iterator[Check]:
         is_in_both = path in state and path in now.history[earlier].state
         return leaf.component == "trainable" and is_in_both and is_in_use and not is_as_built
 
-    is_meant = step.action in ("freeze", "tie") or step.after.merged or now.recipe.saves_for_inference
+    is_meant = (
+        step.action in ("freeze", "tie") or step.after.merged or now.recipe.saves_for_inference
+    )
     if 0 <= earlier < now.number and not is_meant:
         yield from now.compare("{} has changed", counts, against=(earlier, "model"))
 

@@ -31,8 +31,16 @@ def setting_leaves(settings: Any, access: str, path: str = "config") -> Iterator
             yield from setting_leaves(value, here[1], here[0])
         else:
             ordered = sorted(value) if isinstance(value, set) else value
-            plain = json.loads(json.dumps(ordered, default=lambda thing: type(thing).__name__))
+            plain = json.loads(json.dumps(ordered, default=name_of_class), object_hook=in_order)
             yield leaf_of(here[0], "config", "setting", plain, here[1])
+
+
+def name_of_class(value: Any) -> str:
+    return type(value).__name__
+
+
+def in_order(settings: dict[str, Any]) -> dict[str, Any]:
+    return dict(sorted(settings.items()))
 
 
 def output_leaves(output: Any, access: str = "predict(model)") -> list[Any]:

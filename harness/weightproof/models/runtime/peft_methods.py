@@ -172,10 +172,16 @@ def with_its_adapter(model: Any, leaf: dict[str, Any]) -> dict[str, Any]:
     name = leaf.get("about", leaf["path"])
     owner = model.get_submodule(name.rpartition(".")[0])
     is_named = not set(getattr(model, "peft_config", ())).isdisjoint(name.split("."))
-    if is_named or not type(owner).__module__.startswith("peft.") or not hasattr(model, "peft_config"):
+    if (
+        is_named
+        or not type(owner).__module__.startswith("peft.")
+        or not hasattr(model, "peft_config")
+    ):
         return leaf
     renamed = f"{name}.{model.active_adapter}"
-    return leaf | {key: leaf[key].replace(name, renamed) for key in ("path", "about") if key in leaf}
+    return leaf | {
+        key: leaf[key].replace(name, renamed) for key in ("path", "about") if key in leaf
+    }
 
 
 SET_BY_A_LOAD = ("inference_mode", "base_model_name_or_path", "auto_mapping", "peft_version")
