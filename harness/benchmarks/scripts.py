@@ -14,9 +14,11 @@ from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
-from weightproof.adapters import registry
+from weightproof.adapters.registry import adapter
 from weightproof.errors import NotInstalled
 from weightproof.known import baseline
+from weightproof.models import registry
+from weightproof.models.subject import WholeModels
 from weightproof.search.replay import replay
 from weightproof.targets import script
 from weightproof.targets.target import Target
@@ -51,17 +53,26 @@ class Row:
         return f"{mark:5} {self.length:3} {api:7} {self.name}: {exits}"
 
 
-def measure(target: Target) -> Iterator[Row]:
+def measure(target: Target | WholeModels) -> Iterator[Row]:
+    host = target.runner if isinstance(target, Target) else target.host
     for known in (known for known in baseline.shipped() if known.witness.target == target.name):
         name, again = f"{target.name}-{known.bug.name}", replay(target, known.witness)
         if again.failure is None:
             print(f"{name}: does not show here")
             continue
         source = target.script(again.program, again.failure)
-        stock, edits = script.run(target.runner, source), known.bug.repair_on(target.name)
-        with target.runner.repaired(edits):
-            repaired = script.run(target.runner, source) if edits else "no repair"
+        stock, edits = script.run(host, source), known.bug.repair_on(target.name)
+        with host.repaired(edits):
+            repaired = script.run(host, source) if edits else "no repair"
         yield Row(name, source, stock, repaired)
+
+
+def summarize(title: str, rows: list[Row]) -> None:
+    if rows:
+        median = statistics.median(row.length for row in rows)
+        public, truthful = sum(row.public for row in rows), sum(row.truthful for row in rows)
+        counts = f"{public} public, {truthful} truthful"
+        print(f"{title}: {len(rows)} scripts, median {median} lines, {counts}")
 
 
 def main() -> int:
@@ -70,7 +81,11 @@ def main() -> int:
     parser.add_argument("--keep", type=Path, help="a folder for the scripts")
     options, rows = parser.parse_args(), list[Row]()
     for name in options.target or sorted({known.witness.target for known in baseline.shipped()}):
-        with closing(Target(registry.adapter(name), Environment())) as target:
+        family, first = registry.family(name), len(rows)
+        made = (
+            WholeModels(family, Environment()) if family else Target(adapter(name), Environment())
+        )
+        with closing(made) as target:
             try:
                 target.start()
             except NotInstalled as error:
@@ -82,10 +97,8 @@ def main() -> int:
                 if options.keep:
                     options.keep.mkdir(parents=True, exist_ok=True)
                     (options.keep / f"{row.name}.py").write_text(row.source, encoding="utf-8")
-    if rows:
-        median = statistics.median(row.length for row in rows)
-        public, truthful = sum(row.public for row in rows), sum(row.truthful for row in rows)
-        print(f"{len(rows)} scripts: median {median} lines, {public} public, {truthful} truthful")
+        summarize(name, rows[first:])
+    summarize("all", rows)
     return 0 if rows and all(row.truthful for row in rows) else 1
 
 

@@ -71,6 +71,7 @@ def add(target: str, name: str, programs: tuple[str, ...]) -> None:
     """
     path = bugs.FOLDER / f"{name}.toml"
     document = tomlkit.parse(path.read_text())
+    taken = {other.id for bug in bugs.shipped() for other in bug.witnesses}
     with _started(target) as subject, subject.repaired(_other_repairs(subject, name)):
         for given in programs:
             data = (
@@ -80,10 +81,9 @@ def add(target: str, name: str, programs: tuple[str, ...]) -> None:
             if not (examination := subject.examine(program)).failures:
                 raise click.ClickException(f"{given} passes on {target}.")
             case = reduce(subject, Reduction(program, examination.failures[0], examination))
-            id, symptom = case.failure.symptom.id_on(target), case.failure.symptom
-            taken = {other.id for bug in bugs.shipped() for other in bug.witnesses}
+            id, symptom = case.failure.symptom.id_on(target), Pattern.of(case.failure).symptom
             id = symptom.id_on(target, name) if id in taken else id
-            symptom = Pattern.of(case.failure).symptom
+            taken.add(id)
             row = table_of(id, target, symptom, case.failure.error, case.program, case.neighbour)
             if subject.kind != "target":
                 row["subject"] = subject.kind

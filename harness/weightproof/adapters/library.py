@@ -40,7 +40,7 @@ class Library:
         """The imports and the definitions that some source needs, directly or not."""
         tree = syntax.parse(source)
         own = {node.name for node in tree.body if isinstance(node, ast.FunctionDef)}
-        wanted, kept = set(_names(tree)), list[Statement]()
+        wanted, kept = set(_names(tree) - _variables(tree)), list[Statement]()
         offered = [s for s in self._statements if s.name not in own]
         while more := [s for s in offered if s not in kept and (not s.name or s.name in wanted)]:
             kept += more
@@ -51,7 +51,7 @@ class Library:
         """The imports that some source needs, with these variables set before the framework's."""
         names = _names(syntax.parse(source)) | ({"os"} if variables else set())
         imports = [s.source for s in self._statements if s.is_import and s.name in names]
-        imports.sort(key=_import_order)
+        imports = _joined(sorted(imports, key=_import_order))
         standard = [line for line in imports if line.split()[1] in sys.stdlib_module_names]
         settings = [f"os.environ[{key!r}] = {value!r}" for key, value in variables.items()]
         others = [line for line in imports if line not in standard]
@@ -61,6 +61,18 @@ class Library:
     def _render(statements: list[Statement]) -> tuple[str, str]:
         imports = sorted((s.source for s in statements if s.is_import), key=_import_order)
         return "\n".join(imports), "\n\n\n".join(s.source for s in statements if not s.is_import)
+
+
+def _joined(imports: list[str]) -> list[str]:
+    """What comes from one module stands in one line."""
+    names: dict[str, list[str]] = {}
+    for line in imports:
+        origin, _, name = line.partition(" import ") if line.startswith("from") else (line, "", "")
+        names.setdefault(origin, []).append(name)
+    return [
+        f"{origin} import {', '.join(found)}" if any(found) else origin
+        for origin, found in names.items()
+    ]
 
 
 def _import_order(line: str) -> tuple[bool, str]:
@@ -74,6 +86,13 @@ def _names(node: ast.AST) -> frozenset[str]:
     if isinstance(node, ast.FunctionDef):
         return names - {parameter.arg for parameter in node.args.args} | _names(node.args)
     return names
+
+
+def _variables(tree: ast.AST) -> set[str]:
+    """The names that are assigned to and never called."""
+    names = [node for node in ast.walk(tree) if isinstance(node, ast.Name)]
+    called = {getattr(n.func, "id", "") for n in ast.walk(tree) if isinstance(n, ast.Call)}
+    return {name.id for name in names if isinstance(name.ctx, ast.Store)} - called
 
 
 @cache

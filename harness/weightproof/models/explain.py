@@ -18,6 +18,7 @@ from weightproof.state.leaf import Leaf
 from weightproof.targets.explain import error_details, last_call
 from weightproof.targets.script import header_of
 from weightproof.targets.short.layout import laid_out
+from weightproof.targets.short.tidying import tidy
 
 NUMBERS_SHOWN = 4
 UNSAVED = {
@@ -128,6 +129,8 @@ def _statements(seen: Sighting) -> list[str]:
                 body.append(f"{variable} = {_reading(seen, place, known)}")
     if violation.was:  # The base's value is not at hand, but some of its numbers are.
         body += _against_the_base(violation.was)
+    elif len({"float" in leaf.dtype for leaf in seen.leaves() if leaf and leaf.dtype}) > 1:
+        body.append("assert got.dtype == expected.dtype, (got.dtype, expected.dtype)")
     elif known and known.shape:
         limit = float(f"{tolerance(known):.1g}") if violation.is_computed else 0
         body.append(seen.recipe.assertion.format(limit))
@@ -172,21 +175,11 @@ def _standalone(family: Family, versions: Mapping[str, str], seen: Sighting, sto
         name = definition.removeprefix("def ").partition("(")[0]
         if definition == seen.recipe.definitions or name in {*_names(story)}:
             story = lines(definition, story)
-    whole = ast.unparse(
-        _without_annotations(ast.parse(lines(family.library.needed_by(story)[1], story)))
-    )
+    tidy(tree := ast.parse(lines(family.library.needed_by(story)[1], story)))
+    whole = ast.unparse(tree)
     imports = family.library.imports_for(whole, family.script_variables)
     text = laid_out(whole)
     return f"{header_of(versions, [seen.summary])}\n{imports}\n\n{text.strip()}\n"
-
-
-def _without_annotations(tree: ast.Module) -> ast.Module:
-    for node in ast.walk(tree):
-        if isinstance(node, ast.FunctionDef):
-            node.returns = None
-        elif isinstance(node, ast.arg):
-            node.annotation = None
-    return tree
 
 
 def _names(text: str) -> Iterator[str]:

@@ -7,22 +7,13 @@ import jinja2
 from markupsafe import Markup
 
 from weightproof.report import markdown, templating, wording
-from weightproof.report.routes import COMPONENTS
 from weightproof.results.folder import Outcome
 from weightproof.results.records import Finding
+from weightproof.results.words import in_plain_words
 
 TITLE_LENGTH = 240
 _ACCOUNT = ("lost", "changed by saving", "effect", "cause", "window", "to mend", "not saved")
 _ADDRESS = r"https://[\w./#?=&%-]+"
-_IN_PLAIN_WORDS = {
-    r"\bslot/(\S+)/(\S+)": r"the optimizer's state `\1` `\2`",
-    r"\b(weight|trainable)/(\S+)": r"the weight `\2`",
-    r"\bema/(\S+)": r"the moving average of `\1`",
-    rf"\b({'|'.join(COMPONENTS)})/(\S+)": r"`\2`",
-    r" (by|through) the \w+ route": "",
-    r"(like )?its uninterrupted twin": "like an uninterrupted one",
-    r"in the twin": "in the uninterrupted run",
-}
 
 
 def render(outcome: Outcome, finding: Finding) -> str:
@@ -46,9 +37,7 @@ def title(finding: Finding) -> str:
     """A known bug has one already. Another is named by the function in which it shows."""
     if known := dict(finding.details).get("the bug"):
         return wording.shortened(known.partition(". ")[0].removesuffix("."), TITLE_LENGTH)
-    text = finding.summary
-    for ours, plain in _IN_PLAIN_WORDS.items():
-        text = re.sub(ours, plain, text)
+    text = in_plain_words(finding.summary)
     return wording.shortened(f"`{finding.call}`: {text}" if finding.call else text, TITLE_LENGTH)
 
 

@@ -16,6 +16,7 @@ from weightproof.program import describe
 from weightproof.program.history import Array, Error, History
 from weightproof.program.plan import Step
 from weightproof.reference.expect import Estimate
+from weightproof.results.words import in_plain_words
 from weightproof.targets.host import PYTHON_MISTAKES, Host
 from weightproof.targets.render import StepSource, processes
 from weightproof.targets.runner import Runner
@@ -46,7 +47,7 @@ def standalone(
     return whole(watchful=verify and run(runner, whole()) == 0)
 
 
-def run(runner: Runner, source: str) -> int | None:
+def run(runner: Host, source: str) -> int | None:
     """A script's exit status, or `None` if it broke down. The worker spares it the slow imports."""
     outcome = outcome_of(runner, source)
     slipped = outcome.get("in_script") and outcome["type"] in {*PYTHON_MISTAKES, "SyntaxError"}
@@ -55,8 +56,9 @@ def run(runner: Runner, source: str) -> int | None:
 
 def outcome_of(runner: Host, source: str, variables: Sequence[str] = ()) -> dict[str, Any]:
     worker = runner.worker
-    # A script's decorators would register its own classes in the place of ours.
-    with worker.folder() as folder, worker.in_fresh_process() if "\n@" in source else nullcontext():
+    # A script's decorators, devices and ranks would take the place of the worker's own.
+    is_apart = any(mark in source for mark in ("\n@", "logical_device", "init_process_group"))
+    with worker.folder() as folder, worker.in_fresh_process() if is_apart else nullcontext():
         (path := folder / "script.py").write_text(source, encoding="utf-8")
         running = call("outcome_of_script", str(path), variables)
         (reply,) = worker.run([Snippet(runner.preparation(quickly=False), running)])
@@ -73,7 +75,10 @@ def _checked(runner: Runner, source: str, draft: Draft, error: Error | None) -> 
     failing = next(s for s in reversed(statements) if s.lineno <= outcome["line"])
     if draft.readings:
         repeated = all(r.is_repeated_by(outcome["values"].get(r.variable)) for r in readings)
-        shows = failing is statements[-1] and outcome["type"] == "AssertionError" and repeated
+        own_lines = (source.splitlines()[number - 1].strip() for number in outcome["lines"])
+        asserts = any(line.startswith(("assert ", "np.testing.")) for line in own_lines)
+        shows = failing is statements[-1] and asserts and repeated
+        shows &= outcome["type"] == "AssertionError"
     else:
         assert error
         shows = (outcome["type"], outcome["function"]) == (error.type, error.function)
@@ -146,8 +151,8 @@ def write(
 
 def header_of(versions: Mapping[str, str], remarks: Sequence[str]) -> str:
     seen_on = ", ".join(f"{package} {version}" for package, version in versions.items())
-    closing = f"Seen on {seen_on}. Exits with 1 while the bug is there."
-    return lines(*(line for text in [*remarks, closing] for line in comment(text)))
+    texts = [*map(in_plain_words, remarks), f"This fails on {seen_on}."]
+    return lines(*(line for text in texts for line in comment(text)))
 
 
 class _Part(NamedTuple):

@@ -6,6 +6,7 @@ from types import MappingProxyType
 from weightproof.adapters import source
 from weightproof.adapters.adapter import Adapter
 from weightproof.adapters.flax.contract import CONTRACT
+from weightproof.adapters.flax.public import FlaxApi
 from weightproof.adapters.source import Code, batch, block, call, given, lines, probe
 from weightproof.program import operations as ops
 from weightproof.program import spec
@@ -25,6 +26,7 @@ class Flax(Adapter):
     packages = ("flax", "optax", "orbax")
     variables = MappingProxyType({"XLA_FLAGS": "--xla_force_host_platform_device_count=4"})
     handle = "run"
+    public_api = FlaxApi
     reads_replicas = True
     quick_programs = 5
     slowness = 3

@@ -7,6 +7,12 @@ from weightproof.program.history import OPTIMIZER_COMPONENTS, component_of
 
 
 class KerasApi(PublicApi):
+    def in_place_of(self, source: str) -> str | None:
+        is_about_chance = source == "keras.backend.experimental.enable_tf_random_generator()" or (
+            self.exact and source == "keras.utils.set_random_seed(0)"
+        )
+        return "" if is_about_chance and self.is_dense else super().in_place_of(source)
+
     def value(self, handle: str, name: str) -> str | None:
         component, optimizer = component_of(name), self.setup.optimizer
         if name == "structure/variables":

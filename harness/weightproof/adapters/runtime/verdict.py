@@ -1,6 +1,7 @@
 """How a standalone script ends, and how a worker runs one. Python 3.6."""
 
 import multiprocessing
+import re
 import runpy
 import tempfile
 import traceback
@@ -44,16 +45,29 @@ def outcome_of_script(path: str, variables: List[str]) -> Dict[str, Any]:
         runpy.run_path(path, run_name="__main__")
     except SystemExit as ending:
         return {"status": ending.code}
-    except Exception as error:
+    except BaseException as error:  # What torch.distributed.checkpoint raises is no Exception.
         frames = list(traceback.walk_tb(error.__traceback__))
         own = [(frame, line) for frame, line in frames if frame.f_code.co_filename == path]
         scope = own[0][0].f_globals if own else {}
         return {
             "status": 1,
-            "type": type(error).__name__,
-            "function": frames[-1][0].f_code.co_name,
             "line": own[0][1] if own else 0,
-            "in_script": not own or own[-1] == frames[-1],
             "values": {v: np.asarray(scope[v], "float64") for v in variables if v in scope},
+            **origin_of(error, path),
         }
     return {"status": 0}
+
+
+def origin_of(error: Any, path: str) -> Dict[str, Any]:
+    """An error on another rank arrives inside one of torch's, as an object or as text."""
+    frames, kind = traceback.extract_tb(error.__traceback__), type(error).__name__
+    while getattr(error, "failures", None):
+        error, frames = error.failures[min(error.failures)]
+        kind = type(error).__name__
+    places = [(frame.filename, frame.lineno, frame.name) for frame in frames]
+    if kind == "ProcessRaisedException":
+        places = re.findall(r'File "(.*)", line (\d+), in (\S+)', str(error))
+        kind = re.findall(r"^(?:\w+\.)*(\w+(?:Error|Exception))\b", str(error), re.MULTILINE)[-1]
+    own = [int(line or 0) for file, line, _ in places if file == path]
+    in_script = places[-1][0] == path or kind == "SyntaxError"
+    return {"type": kind, "function": places[-1][2], "in_script": in_script, "lines": own}

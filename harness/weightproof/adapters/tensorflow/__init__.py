@@ -8,6 +8,7 @@ from weightproof.adapters.keras import contract as keras_contract
 from weightproof.adapters.keras import mirroring
 from weightproof.adapters.keras import parts as keras_parts
 from weightproof.adapters.source import Code, batch, block, call, given, lines, probe
+from weightproof.adapters.tensorflow.public import TensorFlowApi
 from weightproof.program import operations as ops
 from weightproof.program import spec
 from weightproof.program.contract import Contract, Route
@@ -49,6 +50,7 @@ class TensorFlow(Adapter):
     packages = ("tensorflow",)
     variables = {"KERAS_BACKEND": "tensorflow"}  # noqa: RUF012
     handle = "run"
+    public_api = TensorFlowApi
     slowness = 1.5
 
     def contract(self, versions: Mapping[str, str]) -> Contract:
@@ -74,7 +76,7 @@ class TensorFlow(Adapter):
         if model.loss == "cross_entropy":
             loss = "tf.nn.softmax_cross_entropy_with_logits(y, output)"
         train = block(
-            "def train(run, x, y)",
+            "def step(run, x, y)",
             block(
                 "with tf.GradientTape() as tape",
                 "output = run.model(x, training=True)",
@@ -87,7 +89,7 @@ class TensorFlow(Adapter):
         )
         jit = ", jit_compile=True" * (model.mode == "compiled")
         wrap = "{}" if model.mode == "eager" else f"tf.function({{}}{jit})"
-        stepping = "lambda x, y: train(run, x, y)"
+        stepping = "lambda x, y: step(run, x, y)"
         if model.ranks > 1:
             stepping = f"lambda x, y: across_replicas({stepping}, x, y)"
         trace = block(
@@ -100,7 +102,7 @@ class TensorFlow(Adapter):
             *(f"{layer.name} = {_layer(layer)}" for layer in model.layers),
             *(f"{layer.name}.frozen = True" for layer in model.layers if layer.frozen),
             model.head and f"head = Dense({model.head})",
-            f"run = SimpleNamespace(model={source.net(source.graph(model))}, ema=None)",
+            f"run = SimpleNamespace(model={source.net(source.graph(model))})",
             model.extras and 'run.model.blocks["counts"] = Counts(seed)',
             "assign_all(run.model, new_values(run.model, seed))",
             _training_state(setup),

@@ -7,6 +7,7 @@ from typing import get_args
 
 from weightproof.adapters.source import Code, batch, block, call, given, lines, probe
 from weightproof.adapters.torch import GUARDS, WORDS, Torch, statements
+from weightproof.adapters.torch_distributed.public import DistributedApi
 from weightproof.adapters.torch_distributed.routes import ROUTES
 from weightproof.program import operations as ops
 from weightproof.program.contract import Contract, Guard, Sharding
@@ -53,7 +54,7 @@ class TorchDistributed(Torch):
         "torch.utils.serialization",
         "torch.distributed.checkpoint._fsspec_filesystem",
     )
-    public_api = None  # type: ignore[assignment]
+    public_api = DistributedApi
     reads_replicas = True
     closing = "finish()"
     quick_sweep, quick_programs = 0, 8

@@ -7,7 +7,8 @@ from typing import Any
 
 import transformers
 
-VOCABULARY, WIDTH = 128, 32
+VOCABULARY = 128
+WIDTH = 32
 DEPTH = r"(^|_)(n_?layers?|layers|blocks|depths?|num_encoders)$"
 LIMITS = {
     r"vocab_size|^vocab|codebook_size": VOCABULARY,

@@ -48,10 +48,14 @@ def assertion(
     """`None` if there is no short one that every correct framework would satisfy."""
     probe, expected = violation.got, violation.expected
     assert probe
+    if probe.value(history) is not None and not api_at(probe).can_show(probe.name):
+        return None
 
     def reading(variable: str, probe: Probe) -> ValueRead:
         api, holder = api_at(probe), {"live": handle, "previous": "previous"}.get(probe.view)
         expression = api.value(holder, probe.name) if holder else None
+        if probe.view.startswith("snapshot "):
+            expression = api.in_snapshot(probe.view.split()[1], probe.name.split("/")[1:])
         comparable = api.exact and not probe.name.startswith("rng/")  # Generators are read at once.
         return ValueRead(variable, probe, expression, probe.value(history) if comparable else None)
 
@@ -76,7 +80,10 @@ def assertion(
             source = f"np.testing.assert_allclose(got, expected, rtol=0, atol={tolerance!r})"
             return Assertion(compared("expected", other), source)
         case (Probe() as other) | Near(probe=other) if other.value(history) is not None:
-            return Assertion(compared("expected", other), "np.testing.assert_equal(got, expected)")
+            pair = compared("expected", other)
+            is_public = all(one.expression for one in pair)
+            usual = "np.testing.assert_equal(got, expected)"
+            return Assertion(pair, api_at(probe).equality if is_public else usual)
         case Unlike() if violation.component == "precision":
             source = 'assert np.any(got.view("uint32") % 2**13), "it was rounded to 16 bits"'
             return Assertion((got,), source, "Rounding to 16 bits clears the last 13 of a float32.")

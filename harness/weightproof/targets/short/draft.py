@@ -17,9 +17,7 @@ from weightproof.targets.render import processes
 from weightproof.targets.short import rewriting
 from weightproof.targets.short.assertion import ValueRead, assertion
 from weightproof.targets.short.layout import laid_out, remark
-
-BATCH = 'np.random.RandomState({}).uniform(-1, 1, (2, 8, 4)).astype("float32")'
-"""The inputs and targets that `arrays.batch` gives for a seed."""
+from weightproof.targets.short.tidying import tidy
 
 
 @dataclass(frozen=True)
@@ -37,6 +35,8 @@ def drafts(adapter: Adapter, history: History, violation: Violation) -> Iterator
     ours = all(home.startswith("weightproof.") for home in homes)
     if not (ours and adapter.public_api) or len(processes(adapter, steps)) > 1:
         return
+    if not all(adapter.public_api(step.after, {}, True).is_usable for step in steps):
+        return
     for exact in [False, True] if _any_weights_will_do(history, violation) else [True]:
         if draft := _Writer(adapter, history, violation, exact).draft():
             yield draft
@@ -46,16 +46,18 @@ def _any_weights_will_do(history: History, violation: Violation) -> bool:
     """Whether the promise holds whatever the numbers, and the default ones could show it broken.
 
     Training is judged, and a twin is chosen, by the numbers of the run. Layers other than dense
-    ones start with constants, which a new model has as well.
+    ones start with constants, which a new model has as well until it trains.
     """
     expected, step = violation.expected, history.events[violation.step].step
     if isinstance(expected, Near) and not expected.tolerance:
         expected = expected.probe
     if not isinstance(expected, Probe):
-        return expected is None
+        return expected is None or violation.component == "damage"
     dense = all(layer.kind == "dense" for layer in step.after.model.layers)
-    shows = dense or violation.component not in ("weight", "output")
-    return shows and not (expected.twin or isinstance(step.op, ops.Train | ops.Fit))
+    has_trained = any(isinstance(e.step.op, ops.Train) for e in history.events[: violation.step])
+    shows = dense or has_trained or violation.component not in ("weight", "output")
+    judges_training = isinstance(step.op, ops.Train | ops.Fit) and expected.view == "live"
+    return shows and not (expected.twin or judges_training)
 
 
 @dataclass(frozen=True)
@@ -77,11 +79,8 @@ class _Writer:
         if of_twin := [r for r in readings if r.probe.twin]:
             heading = lines(remark(), remark("The same training, uninterrupted, must end alike."))
             body += syntax.parse(heading).body + self._run(self.history.twins[0].events, of_twin)
-        if ending:
-            body += syntax.parse(
-                lines(ending.comment and remark(ending.comment), ending.source)
-            ).body
-        return Draft(self._completed(ast.Module(body, [])), readings)
+        closing = lines(ending.comment and remark(ending.comment), ending.source) if ending else ""
+        return Draft(self._completed(ast.Module(body, []), closing), readings)
 
     def _api(self, events: Sequence[Event], number: int, view: str = "live") -> PublicApi:
         seen = [event.views[view] for event in events[: number + 1] if view in event.views]
@@ -115,7 +114,7 @@ class _Writer:
             if readings and _may_skip_optimizer(event):
                 source = lines('warnings.filterwarnings("error", ".*skip.*optimizer")', source)
             api = self._api(events, step.number)
-            statements = expansion.statements(lines(step.number == 1 and remark(), source), api)
+            statements = expansion.statements(source, api)
             for reading in (r for r in readings if r.probe.step == step.number):
                 probe = reading.probe
                 expression = reading.expression or written.reading(probe.view, probe.name)
@@ -137,23 +136,36 @@ class _Writer:
             attempt.body, refusable = refusable, [attempt]
         return body + refusable
 
-    def _completed(self, tree: ast.Module) -> str:
+    def _completed(self, tree: ast.Module, closing: str) -> str:
         """The statements, tidied, after the imports, definitions and data that they need."""
-        library, source = self.adapter.library, ast.unparse(tree)
+        library, source = self.adapter.library, ast.unparse(ast.fix_missing_locations(tree))
         # The runtime finds variables by the names of layers, and a state tree is keyed by them.
         if ".name" not in library.needed_by(source)[1] and "state_tree" not in source:
             rewriting.without_names(tree)
-        tree.body = rewriting.without_temporaries(tree.body, [])
-        steps = ast.unparse(ast.fix_missing_locations(tree))
+        steps, api = ast.unparse(tree), self._api(self.history.events, 0)
         if not self.exact:  # Seeded only once, each new model has other weights.
             first, seeding, rest = steps.partition("keras.utils.set_random_seed(0)\n")
             steps = first + seeding + re.sub(r" *keras.utils.set_random_seed\(0\)\n", "", rest)
         steps = lines("folder + " in steps and "folder = tempfile.mkdtemp()", steps)
-        steps = _with_data(steps)
-        definitions = rewriting.without_annotations(library.needed_by(steps)[1])
-        definitions = re.sub(r".*disable_traceback_filtering.*", "", definitions).strip()
-        source = ast.unparse(syntax.parse(lines(definitions, definitions and remark(), steps)))
-        return laid_out(f"{library.imports_for(source, self.adapter.variables)}\n\n{source}") + "\n"
+        steps = _with_data(steps, api)
+        needed = syntax.parse(library.needed_by(steps)[1]).body
+        kept = [node for node in needed if api.in_place_of(ast.unparse(node)) != ""]
+        tidy(tree := ast.Module([*kept, *syntax.parse(steps).body], []))
+        definitions, story = ast.Module([], []), ast.Module([], [])
+        names = [getattr(node, "name", "") for node in tree.body]
+        for node, name in zip(tree.body, names, strict=True):
+            comes_first = _is_definition(node) and names.count(name) == 1
+            (definitions if comes_first else story).body.append(node)
+        framed = api.framed(ast.unparse(definitions), ast.unparse(story), closing)
+        source = ast.unparse(syntax.parse(framed))
+        imports = library.imports_for(source, api.variables(self.adapter.variables))
+        return laid_out(f"{imports}\n\n{source}") + "\n"
+
+
+def _is_definition(statement: ast.stmt) -> bool:
+    """Of a function or a class that can stand before the rest, since it reads nothing yet."""
+    is_function = isinstance(statement, ast.FunctionDef) and statement.name != "load_damaged"
+    return is_function or isinstance(statement, ast.ClassDef)
 
 
 def _may_skip_optimizer(event: Event) -> bool:
@@ -165,14 +177,13 @@ def _may_skip_optimizer(event: Event) -> bool:
     return source.unbuilt or (live and source.setup.untouched and not step.before.untouched)
 
 
-def _with_data(source: str) -> str:
+def _with_data(source: str, api: PublicApi) -> str:
     """One batch becomes `x` and `y`. Several come from a function."""
     calls = set(re.findall(r"\bbatch(?:es)?\(.*?\)", source))
     if not calls or any("=" in call for call in calls):
         return source
-    if len(calls) > 1 or re.search(r"\bbatches\(|^x = ", source, re.MULTILINE):
-        function = block("def batch(seed)", f"return tuple({BATCH.format('seed')})")
-        return lines(function, remark(), source)
+    if len(calls) > 1 or re.search(r"\bbatches\(|^x = |np\.inf", source, re.MULTILINE):
+        return lines(block("def batch(seed)", f"return tuple({api.batch('seed')})"), source)
     call = calls.pop()
     source = source.replace(f"*{call}", "x, y").replace(f"{call}[0]", "x").replace(call, "(x, y)")
-    return lines(f"x, y = {BATCH.format(call[len('batch(') : -1])}", source)
+    return lines(f"x, y = {api.batch(call[len('batch(') : -1])}", source)

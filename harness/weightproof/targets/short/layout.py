@@ -1,5 +1,6 @@
 """Source laid out for reading: double quotes, comments, and lines that fit."""
 
+import ast
 import re
 import textwrap
 from collections.abc import Iterator
@@ -24,11 +25,18 @@ def laid_out(source: str) -> str:
     """Takes what `ast.unparse` gives, which has a line for each statement."""
     source = re.sub(r"^( *)remark\('(.+)'\)$", r"\1# \2", source, flags=re.MULTILINE)
     source = re.sub(r"^ *remark\(''\)$", "", source, flags=re.MULTILINE)
+    source = re.sub(r"^( *[\w., ]+ = | *return )(\(.*\))$", _bare, source, flags=re.MULTILINE)
     source = re.sub(r"\bany\(\((.*)\)\)$", r"any(\1)", source, flags=re.MULTILINE)
     lines = [x if '"' in x or "\\" in x else x.replace("'", '"') for x in source.splitlines()]
     text = "\n".join(part for line in lines for part in _wrapped(line))
     text = re.sub(r"^((def|class) .*\n( .*\n|\n)*)", r"\1\n", text, flags=re.MULTILINE)
     return re.sub(r"\n{3,}", "\n\n", text).replace(":\n\n", ":\n")
+
+
+def _bare(line: re.Match[str]) -> str:
+    """A tuple needs no brackets, unless it has to be wrapped."""
+    is_tuple = isinstance(ast.parse(line[2], mode="eval").body, ast.Tuple) and line[2] != "()"
+    return line[1] + line[2][1:-1] if is_tuple and len(line[0]) <= WIDTH else line[0]
 
 
 def _wrapped(line: str) -> Iterator[str]:

@@ -105,7 +105,8 @@ def trained(model: Any) -> List[Any]:
 
 
 def averages_of(run: Any) -> Dict[str, Any]:
-    found = {n: run.ema.average(w) for n, w in weights_of(run.model).items()} if run.ema else {}
+    weights = weights_of(run.model) if hasattr(run, "ema") else {}
+    found = {name: run.ema.average(weight) for name, weight in weights.items()}
     return {name: average for name, average in found.items() if average is not None}
 
 

@@ -6,8 +6,8 @@ from typing import Any, Dict, List, Tuple
 import numpy as np
 import torch
 import torch.distributed as dist
-import torch.distributed.fsdp
 from torch import nn
+from torch.distributed import fsdp
 from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.tensor import DTensor, Replicate
 from torch.distributed.tensor.parallel import ColwiseParallel, RowwiseParallel, parallelize_module
@@ -47,8 +47,8 @@ def shard_weights(model: Any, mesh: Any) -> None:
     """Each block of layers is a group of its own. Single and tied layers stay with the root."""
     for child in model.children():
         if isinstance(child, (nn.Sequential, Holder, Reshaped)) and not is_tied(child, model):
-            torch.distributed.fsdp.fully_shard(child, mesh=mesh)
-    torch.distributed.fsdp.fully_shard(model, mesh=mesh)
+            fsdp.fully_shard(child, mesh=mesh)
+    fsdp.fully_shard(model, mesh=mesh)
 
 
 def own_linears(module: Any) -> List[Any]:
