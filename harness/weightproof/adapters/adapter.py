@@ -36,8 +36,6 @@ class Adapter(Platform, ABC):
     """The source that a process ends with, such as waiting for a save in the background."""
     quick_sweep: int = 0
     """How many programs of the sweep the commit profile has time for."""
-    quick_programs: int | None = None
-    """How many other programs it has time for, if they are slower than most targets'."""
     code_for_state: Mapping[str, str] = {}
     """For globs of files in its first package, a pattern for the functions that handle state."""
     imports: Mapping[str, str] = {}

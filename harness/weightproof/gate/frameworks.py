@@ -89,7 +89,7 @@ def _alone(name: str, references: Sequence[users.ClassName], settings: Settings)
             catalogue=is_limited,
             references=references,
         )
-        return replace(request, required=is_named)
+        return replace(request, required=is_named, replays_every_bug=is_named or is_limited)
     is_whole = is_named and not is_limited
     return Request(
         name,
@@ -98,6 +98,7 @@ def _alone(name: str, references: Sequence[users.ClassName], settings: Settings)
         divisible=not references,
         absent=absence(family, environment),
         weight=family.slowness,
+        replays_every_bug=is_named or is_limited,
         whole_models=True,
         has_one_order=not is_whole,
     )

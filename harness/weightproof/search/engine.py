@@ -68,6 +68,8 @@ class Request:
     has_base: bool = False
     """What fails on the base too is passed over, so the shipped bugs need no telling apart."""
 
+    replays_every_bug: bool = True
+    """Otherwise a shipped bug is replayed only if it shows, or if the release is another one."""
     whole_models: bool = False
     has_one_order: bool = True
     """Whether what it finds depends on the order of its programs, which threads would shuffle."""
@@ -220,9 +222,10 @@ class Search:
                 began=began,
                 allowance=min(REDUCTION_ALLOWANCE, spare),
             )
-            loop.replay_stored()
+            loop.replay_stored(every=state.request.replays_every_bug)
             limit = None if total is None else len(range(number, total, width))
             loop.search(self._effort.seed * 1000 + number, limit)
+            loop.replay_shown()
         except NotInstalled as error:
             state.note_absence(str(error))
         except (Unavailable, HarnessFault) as error:

@@ -1,7 +1,7 @@
 """The findings on one subject, stored or made in this run, and which of them a failure is."""
 
 import threading
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 
 from weightproof.known.baseline import Known, Shipped
@@ -174,9 +174,11 @@ class Findings:
         )
         return [*self._notices, *([fallback] if names else [])]
 
-    def next_to_replay(self) -> Entry | None:
+    def next_to_replay(self, wanted: Callable[[Entry], bool]) -> Entry | None:
         with self._lock:
-            return self._unreplayed.pop(0) if self._unreplayed else None
+            if entry := next(filter(wanted, self._unreplayed), None):
+                self._unreplayed.remove(entry)
+            return entry
 
     def match(self, failure: Failure, others: Sequence[Failure] = ()) -> Entry | None:
         return next((e for e in self._told_by_pattern() if e.explains(failure, others)), None)

@@ -82,10 +82,22 @@ class SearchLoop(Generic[P]):
     def repairs(self) -> Repairs[P]:
         return Repairs(self.subject, self.findings)
 
-    def replay_stored(self) -> None:
+    @cached_property
+    def stored(self) -> StoredFindings[P]:
+        return StoredFindings(self.repairs, self.info.versions)
+
+    def replay_stored(self, *, every: bool = True) -> None:
         """Tell "still there" from "fixed", in at most a fifth of the time."""
+        self.stored.prepare()
         until = (4 * time.monotonic() + self.deadline) / 5
-        for program in StoredFindings(self.repairs, self.info.versions).replay(until):
+        self._replay(until, lambda entry: every or self.stored.is_in_doubt(entry))
+
+    def replay_shown(self) -> None:
+        """A known bug that a generated program has shown is told by its own, shorter witness."""
+        self._replay(self.deadline, lambda entry: entry.occurrences > 0 and not entry.script)
+
+    def _replay(self, until: float, wanted: Callable[[Entry], bool]) -> None:
+        for program in self.stored.replay(until, wanted):
             self._guarded(program, counted=False)
 
     def search(self, seed: int, limit: int | None) -> None:

@@ -1,7 +1,7 @@
 """Running stored witnesses again: one that a user names, or all at the start of a search."""
 
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Generic
 
@@ -10,7 +10,7 @@ from weightproof.known import bugs
 from weightproof.results import files
 from weightproof.results.records import BEHAVIOUR, Witness
 from weightproof.search.attribution import Repairs
-from weightproof.search.findings import Entry
+from weightproof.search.findings import REPAIR_NOT_USED, Entry
 from weightproof.search.patterns import classes_in, seen_again
 from weightproof.search.subject import Examination, Failure, P, Subject
 
@@ -56,12 +56,18 @@ class StoredFindings(Generic[P]):
         self._repairs, self._subject, self._findings = repairs, repairs.subject, repairs.findings
         self._tested_release = bugs.tested_on(versions)
 
-    def replay(self, until: float) -> Iterator[P]:
-        """Yields the witnesses of shipped bugs that now fail in another way, to be looked into."""
+    def prepare(self) -> None:
         self._repairs.prepare()
         for stored in self._findings.entries:
             self._narrow(stored)
-        while time.monotonic() < until and (entry := self._findings.next_to_replay()):
+
+    def is_in_doubt(self, entry: Entry) -> bool:
+        """A shipped bug is certain to be in the release on which it was recorded."""
+        return not (entry.bug and self._tested_release) or REPAIR_NOT_USED in entry.details
+
+    def replay(self, until: float, wanted: Callable[[Entry], bool]) -> Iterator[P]:
+        """Yields the witnesses of shipped bugs that now fail in another way, to be looked into."""
+        while time.monotonic() < until and (entry := self._findings.next_to_replay(wanted)):
             try:
                 yield from self._settle(entry)
             except (BadInput, HarnessFault):

@@ -5,7 +5,6 @@ from contextlib import AbstractContextManager, nullcontext
 from copy import copy
 from dataclasses import replace
 from functools import cache, partial
-from itertools import islice
 
 from weightproof import oracles
 from weightproof.adapters.adapter import Adapter
@@ -112,8 +111,7 @@ class Target(FrameworkSubject):
         contract = own.fair_part_of(whole) if self._references else whole
         offered = Coverage()  # It counts skipped programs too, so that they are not drawn again.
         drawn = generator.programs(contract, self._vocabulary, offered, seed, self._branches)
-        most = self.runner.adapter.quick_programs if self._quick else None
-        for program in own.put_into(islice(drawn, most), seed):
+        for program in own.put_into(drawn, seed):
             offered.add(program)
             if not (self._references and words.unsupported(program, whole)):
                 yield self._followed(program)

@@ -28,7 +28,6 @@ class Flax(Adapter):
     handle = "run"
     public_api = FlaxApi
     reads_replicas = True
-    quick_programs = 5
     slowness = 3
     closing = "finish()"
 

@@ -40,7 +40,6 @@ class Keras(Adapter):
         self.install = f"pip install keras {backend}"
         self.preload = ("tensorflow", "torch._dynamo") if backend == "torch" else ("tensorflow",)
         self.quick_sweep = 8 if backend == "torch" else 1
-        self.quick_programs = None if backend == "torch" else 6
         self.slowness = {"torch": 2.5, "jax": 3.5}.get(backend, 5)
         # The backends share this code, and on the others most of the time would go into tracing.
         self.code_for_state = CODE_FOR_STATE if backend == "torch" else {}
@@ -283,7 +282,7 @@ class TfKeras(Keras):
     runtime = f"{__name__}.runtime.keras2"
     new_variable = "tf.Variable"
     public_api = TfKerasApi
-    quick_sweep, quick_programs = 2, 6
+    quick_sweep = 2
     slowness = 8
 
     def __init__(self) -> None:

@@ -57,7 +57,7 @@ class TorchDistributed(Torch):
     public_api = DistributedApi
     reads_replicas = True
     closing = "finish()"
-    quick_sweep, quick_programs = 0, 8
+    quick_sweep = 0
     slowness = 3
     code_for_state: Mapping[str, str] = MappingProxyType({})
 
