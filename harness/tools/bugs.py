@@ -114,16 +114,12 @@ def _listing() -> Iterator[str]:
         counts = [str(sum(map(bool, column))) for column in zip(*facts, strict=True)]
         yield f"| {title} | {' | '.join(counts)} |"
     for title, group in groups.items():
-        yield f"\n## {title}\n\n| Name | What happens | The promise |\n|---|---|---|"
-        for bug in sorted(group, key=lambda bug: bug.kind):
-            marks = [
-                " (hazard)" * (bug.kind == "hazard"),
-                bug.report and f" [Report]({bug.report})",
-            ]
-            yield f"| {_link(bug)} | {bug.summary}{''.join(marks)} | {bug.promise} |"
-    yield "\n## Withdrawn\n\nThese excuse nothing. Their ids still replay."
-    yield "\n| Name | Why |\n|---|---|"
-    yield from (f"| {_link(b)} | {b.remark} |" for b in bugs.shipped() if b.kind == "withdrawn")
+        yield f"\n## {title}\n"
+        for kind in ("defect", "hazard"):
+            if links := [_link(bug) for bug in group if bug.kind == kind]:
+                yield f"- **{kind.capitalize()}s:** {', '.join(links)}"
+    yield "\n## Withdrawn\n\nThese were no bugs, and excuse nothing. Their ids still replay.\n"
+    yield ", ".join(_link(bug) for bug in bugs.shipped() if bug.kind == "withdrawn")
 
 
 def _link(bug: bugs.Bug) -> str:

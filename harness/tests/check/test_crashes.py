@@ -41,7 +41,7 @@ def test_a_mix_names_its_parts_and_its_window(check):
     [finding] = check("saving_loops.py:mixing", CRASHES).findings
     assert "new: weights; old: momentum, the position in the data" in finding.summary
     window = "after `rename draft to weights`, until `rename draft to last` is done"
-    assert dict(finding.details)["window"] == window
+    assert dict(finding.details)["window"] == f"{window}. That is 3 of the 6 points that were tried"
 
 
 @pytest.mark.parametrize("name", ["sound", "graceful", "background", "varying"])

@@ -12,6 +12,7 @@ import pytest
 
 from weightproof import oracles
 from weightproof.adapters.reference import Reference
+from weightproof.models import judge
 from weightproof.program import arrays
 from weightproof.program import operations as ops
 from weightproof.program.history import Error, Event, History
@@ -303,4 +304,4 @@ def test_a_difference_from_a_twin_that_does_not_repeat_itself_is_no_violation():
 def test_every_check_has_a_history_here_and_a_promise_in_the_properties(pytestconfig):
     assert {*CASES, "reassignment/refusing"} == CHECKS.keys() == coverage.CHECKED.keys()
     text = "".join(path.read_text() for path in pytestconfig.rootpath.glob("properties/test_*.py"))
-    assert sorted(re.findall(r'holds\("(.*)"\)', text)) == sorted([*CHECKS, "behaviour"])
+    assert set(re.findall(r'holds\("(.*)"\)', text)) == {*CHECKS, *judge.CHECKS, "behaviour"}

@@ -18,7 +18,7 @@ TARGETS = sorted({known.witness.target for known in baseline.shipped()})
 @pytest.mark.parametrize("bug", bugs.shipped(), ids=lambda bug: bug.name)
 def test_a_record_states_its_promise_and_has_a_program_that_keeps_it(bug):
     assert bug.witnesses
-    assert bug.promise.endswith((".", '."', ".)")), "The promise is a sentence."
+    assert bug.promise.rstrip('"”)').endswith("."), "The promise is a sentence."
     assert bug.promise != bug.summary
     assert bug.remark or (bug.kind == "defect" and bug.repair), "Say why there is no repair."
     for first in (bug.cases_on(target)[0] for target in bug.targets if bug.kind != "withdrawn"):

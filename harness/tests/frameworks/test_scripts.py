@@ -219,31 +219,38 @@ def test_no_script_of_a_random_program_raises_a_false_alarm(target):
 
 @pytest.fixture(scope="module")
 def shipped_scripts(pytestconfig):
+    """By target, whether each script tells the truth, its length, its kind of API and its name."""
     benchmark = pytestconfig.rootpath / "harness/benchmarks/scripts.py"
-    return subprocess.run([sys.executable, benchmark], capture_output=True, text=True)
+    done = subprocess.run([sys.executable, benchmark], capture_output=True, text=True)
+    assert "\nall: " in done.stdout, done.stdout + done.stderr
+    found = re.findall(r"(?ms)(.*?)^(\S+): \d+ scripts", done.stdout)
+    row = r"(?m)^(ok|WRONG) +(\d+) (public|private) +(\S+):"
+    return {target: re.findall(row, text) for text, target in found if target != "all"}
 
 
 @pytest.mark.nightly
-@pytest.mark.xfail(strict=True, reason="Not met over all targets; see docs/benchmarks.md#scripts.")
-def test_each_shipped_script_fails_until_its_bug_is_repaired_and_most_are_short(shipped_scripts):
-    done = shipped_scripts
-    assert done.returncode == 0, done.stdout + done.stderr
-    figures = done.stdout.splitlines()[-1].split()
-    count, median, public = (float(figures[i]) for i in (0, 3, 5))
-    assert median <= 30
-    assert public >= 0.8 * count
-
-
-@pytest.mark.nightly
-def test_no_further_shipped_scripts_fall_short(shipped_scripts):
-    done = shipped_scripts
-    rows = re.findall(r"(?m)^(ok|WRONG) +(\d+) (public|private) +(\S+):", done.stdout)
-    assert f"{len(rows)} scripts" in done.stdout, done.stdout + done.stderr
+def test_each_shipped_script_fails_until_its_bug_is_repaired(shipped_scripts):
+    wrong = {name for rows in shipped_scripts.values() for mark, *_, name in rows if mark != "ok"}
     # This script saves in a process of its own, which a repair in memory does not reach.
-    assert {name for mark, _, _, name in rows if mark != "ok"} <= {
-        "tf-keras-tf-keras-global-policy-lost"
-    }
-    # These two targets have only the long form.
-    rows = [row for row in rows if not row[3].startswith(("flax", "torch-distributed"))]
-    assert statistics.median(int(length) for _, length, _, _ in rows) <= 30
-    assert sum(api == "public" for _, _, api, _ in rows) >= 0.8 * len(rows)
+    assert wrong <= {"tf-keras-tf-keras-global-policy-lost"}
+
+
+@pytest.mark.nightly
+def test_nine_in_ten_shipped_scripts_use_only_public_api(shipped_scripts):
+    kinds = [api for rows in shipped_scripts.values() for _, _, api, _ in rows]
+    assert kinds.count("public") >= 0.9 * len(kinds)
+
+
+TOO_LONG = pytest.mark.xfail(strict=True, raises=AssertionError, reason="See docs/benchmarks.md.")
+SHORT = ["keras-jax", "keras-tensorflow", "keras-torch", "tf-keras", "torch", "torch-distributed"]
+SHORT += ["transformers", "peft"]
+
+
+@pytest.mark.nightly
+@pytest.mark.parametrize(
+    "name",
+    [*SHORT, *(pytest.param(n, marks=TOO_LONG) for n in ("flax", "tensorflow", "tf1-graph"))],
+)
+def test_the_median_shipped_script_is_short(shipped_scripts, name):
+    median = statistics.median(int(length) for _, length, _, _ in shipped_scripts[name])
+    assert median <= (45 if name == "torch-distributed" else 25)

@@ -89,7 +89,7 @@ def test_the_targets_that_were_left_out_are_recorded(run):
     merged = combine([outcome, outcome.revised(targets=(torch,))]).results
     assert set(outcome.results.left_out) - set(merged.left_out) == {"torch"}
     gaps = " ".join(outcome.results.targets[0].not_checked)
-    assert "rolling back (in slot-order)" in gaps
+    assert "going back to before the first step" in gaps
 
 
 @pytest.mark.parametrize("target", ["keras-jax", "torch", "tf1-graph"])

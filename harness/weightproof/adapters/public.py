@@ -32,7 +32,9 @@ class PublicApi:
 
     def in_place_of(self, source: str) -> str | None:
         """What to write for any other statement or expression. An empty text leaves it out."""
-        return "" if re.fullmatch(r"[\w.]+\.disable_traceback_filtering\(\)", source) else None
+        is_for_workers = re.fullmatch(r"[\w.]+\.disable_traceback_filtering\(\)", source)
+        adds_devices = source.startswith("tf.config.set_logical_device_configuration(")
+        return "" if is_for_workers or (adds_devices and self.setup.model.ranks == 1) else None
 
     def batch(self, seed: object) -> str:
         """The inputs and targets that `arrays.batch` gives for a seed."""

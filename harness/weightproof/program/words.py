@@ -19,7 +19,7 @@ from weightproof.program.spec import Data, Layer, ModelSpec, OptimizerSpec, Part
 
 QUANTITIES = frozenset({"steps", "epochs", "batches", "epoch", "back"})
 """Fields that say how much or which, not what. They have no words."""
-_LABELS = frozenset({"op", "kind", "rank", "inputs", "random"})
+_LABELS = frozenset({"op", "kind", "rank", "inputs", "tokens", "random"})
 DEFAULTS = frozenset({"layer=dense", "algorithm=sgd"})
 """In vocabularies, but in no program, since they are the defaults."""
 INSPECTED, SPARE, COMPILE_OPTIONS = "model.inspected", "model.spare", "model.compile_options"

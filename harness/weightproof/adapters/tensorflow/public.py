@@ -16,10 +16,7 @@ class TensorFlowApi(PublicApi):
         return self.is_dense and has_one_call and is_bare
 
     def in_place_of(self, source: str) -> str | None:
-        is_about_devices = source.startswith("tf.config.set_logical_device_configuration(")
-        if re.fullmatch(r"l\d = Dense\(\)", source) or (
-            is_about_devices and self.setup.model.ranks == 1
-        ):
+        if re.fullmatch(r"l\d = Dense\(\)", source):
             return ""
         if source == "run.model(x, training=True)":
             return "x @ run.model.kernel + run.model.bias"

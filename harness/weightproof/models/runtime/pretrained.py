@@ -1,5 +1,6 @@
 """What a model of transformers has beyond any module. The library itself is not imported."""
 
+import inspect
 from collections.abc import Iterator
 from typing import Any
 
@@ -24,7 +25,10 @@ def pretrained_operations(model: Any) -> dict[str, str]:
     if not isinstance(embedding, torch.nn.Embedding) or model.main_input_name != "input_ids":
         return found
     rows = embedding.num_embeddings + 8
-    found["resize"] = f"model.resize_token_embeddings({rows}, mean_resizing=False)"
+    takes_means = "mean_resizing" in inspect.signature(model.resize_token_embeddings).parameters
+    found["resize"] = (
+        f"model.resize_token_embeddings({rows}{', mean_resizing=False' * takes_means})"
+    )
     found["freeze"] = "model.get_input_embeddings().requires_grad_(False)"
     ties = len([*model.named_parameters(remove_duplicate=False)]) - len([*model.parameters()])
     is_plain = model.config.get_text_config() is model.config

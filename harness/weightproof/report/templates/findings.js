@@ -135,7 +135,7 @@ if (form) {
   document.addEventListener("click", ({ target }) => {
     const summary = target.closest(".finding > summary");
     if (summary) toggling(summary.parentElement);
-    const link = target.closest("a[href^='#']");
+    const link = links.find((it) => it.contains(target));
     if (link?.hash === location.hash) follow();
     else if (link) history.replaceState({ left: links.indexOf(link) }, "");
   });
