@@ -107,7 +107,7 @@ def test_a_mistake_is_named_with_its_place(line, message):
 
 
 def test_the_manuals_example():
-    manual = (Path(__file__).parents[3] / "docs/nightly.md").read_text()
+    manual = (Path(__file__).parents[3] / "docs/settings.md").read_text()
     configure(manual.split("```toml")[1].split("```")[0])
     assert load({}).programs == 50
     night = load({"profile": "nightly"})
