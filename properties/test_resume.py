@@ -24,3 +24,9 @@ def test_a_program_ends_like_its_twin(target, holds):
     unrolled into single steps. A difference counts only if two runs of the twin agree.
     """
     holds("resume/twin")
+
+
+@pytest.mark.needs("model.inspected")
+def test_a_scheduler_a_scaler_and_an_averaged_model_come_back_whole(target, holds):
+    """Also what would act only many steps later, such as a count of bad epochs."""
+    holds("resume/parts")

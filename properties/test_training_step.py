@@ -38,6 +38,11 @@ def test_stock_callbacks_do_what_their_docs_say(target, holds):
     holds("training-step/callbacks")
 
 
+@pytest.mark.needs("model.inspected")
+def test_an_update_applies_constraints_and_gives_an_averaged_model_the_buffers(target, holds):
+    holds("training-step/consequences")
+
+
 @pytest.mark.needs("layer=dropout")
 def test_dropout_draws_anew_in_each_step(target, holds):
     """Its random state moves on, wherever the framework keeps one that can be read."""

@@ -191,9 +191,21 @@ CASES = {
         FINE / 3,
         (FINE / 3).astype("float16"),
     ),
+    "training-step/consequences": (
+        lambda kernel: history({}, (Train(), {W: kernel, "rest:constrained/l0.kernel": 0.25})),
+        0.25,
+        0.26,
+    ),
     "training-step/random_state": (
         lambda draws: history({"rng/l1": 0}, (Train(), {"rng/l1": draws}), model=WITH_DROPOUT),
         1,
+        0,
+    ),
+    "resume/parts": (
+        lambda count: history(
+            {}, (ops.Save(), {"rest:scheduler/bad": 2}), (ops.Load(), {"rest:scheduler/bad": count})
+        ),
+        2,
         0,
     ),
     "resume/twin": (

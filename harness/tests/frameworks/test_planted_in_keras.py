@@ -141,6 +141,14 @@ PLANTS = {
         through(None, model=WITH_DROPOUT),
         "rng",
     ),
+    "a step no longer applies constraints": Plant(
+        "keras-ema-before-constraints",
+        "optimizers/base_optimizer.py",
+        "variable.assign(variable.constraint(variable))",
+        "pass",
+        Program(model=model_of("WithConstraint").but(inspected=True), operations=[Train()]),
+        "constrained",
+    ),
     "LossScaleOptimizer.set_weights skips the scale": Plant(
         "keras-loss-scale-set-weights",
         "optimizers/base_optimizer.py",

@@ -75,6 +75,28 @@ def test_a_scheduler_that_swaps_the_rates_of_two_groups_is_caught(target, planne
     assert failure.violation.violation.check == "training-step/formula"
 
 
+def test_every_assembly_can_take_a_step(target, planned):
+    kinds = {part.kind for program in planned for part in program.parts if part.assembled}
+    assert [kind for kind in kinds if not target.examine(first_with(planned, kind)).checks] == []
+
+
+def test_an_averaged_model_that_leaves_out_the_buffers_is_caught(target, planned):
+    old = "b_swa.detach().copy_(b_model.detach().to(b_swa.device))"
+    program = next(p for p in planned if p.optimizer.ema and len(p.model.layers) > 2)
+    assert not target.examine(program).failures
+    with target.repaired([SourceEdit(file="torch/optim/swa_utils.py", old=old, new="pass")]):
+        failures = target.examine(program).failures
+    assert [failure.component for failure in failures] == ["copied"]
+
+
+def test_a_scheduler_that_forgets_its_bad_epochs_is_caught(target, planned):
+    old = "        self._init_is_better(\n            mode=self.mode,"
+    new = f"        self.num_bad_epochs = 0\n{old}"
+    with target.repaired([SourceEdit(file="torch/optim/lr_scheduler.py", old=old, new=new)]):
+        failures = target.examine(first_with(planned, "WithReduceLROnPlateau")).failures
+    assert "num_bad_epochs" in failures[0].summary
+
+
 def test_an_optimizer_that_can_take_no_step_is_not_set_aside(target, planned):
     edit = SourceEdit(file="torch/optim/adamax.py", old='"foreach": foreach,', new="")
     with target.repaired([edit]):

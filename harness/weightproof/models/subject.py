@@ -176,7 +176,9 @@ class WholeModels(Subject[ModelProgram]):
 
     def annotate(self, result: TargetResult) -> TargetResult:
         sweep, things = self._sweep, self.family.things
-        idle = sorted(kind for kind, recipe in sweep.built.items() if not (recipe.forward or recipe.is_own))
+        idle = sorted(
+            kind for kind, recipe in sweep.built.items() if not (recipe.forward or recipe.is_own)
+        )
         left = len(sweep.catalogue) - len(sweep.built) - len(sweep.unbuilt)
         notes = [f"Checked {len(sweep.built)} of the {len(sweep.catalogue)} {things}."]
         gaps = [f"The search ended before the turn of {left} {things}."] if left else []

@@ -8,7 +8,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from weightproof.oracles.violation import Check, Probe, Violation, contrast
+from weightproof.oracles import expectations
+from weightproof.oracles.violation import Check, Probe, Violation, contrast, unchanged
 from weightproof.program.contract import Contract
 from weightproof.program.history import History, State, component_of, identical_but_for_nan, select
 from weightproof.program.operations import Train
@@ -18,6 +19,14 @@ NEEDS = ("train",)
 PRECEDENCE = 9
 
 CAUSES_FIRST = ("counter", "rate", "scale", "rng", "weight", "accumulator", "slot", "ema")
+
+
+def check_parts(history: History, contract: Contract) -> Iterator[Check]:
+    """All of a part's state dict comes back, also what would act only many steps later."""
+    for saved, _, loaded in expectations.loads(history):
+        names = select(saved.views.get("rest", {}), "scheduler", "scaler", "ema")
+        if names and "rest" in loaded.views:
+            yield from unchanged(saved, loaded, names, expectations.lost_by(loaded), "rest")
 
 
 def check_twin(history: History, contract: Contract) -> Iterator[Check]:

@@ -7,10 +7,26 @@ import ml_dtypes
 import numpy as np
 
 from weightproof.oracles import expectations
-from weightproof.oracles.violation import Check, Probe, Unlike, Violation, approximates
+from weightproof.oracles.violation import (
+    Check,
+    Near,
+    Probe,
+    Unlike,
+    Violation,
+    approximates,
+    contrast,
+)
 from weightproof.program import operations as ops
 from weightproof.program.contract import Contract
-from weightproof.program.history import NOT_FINITE, Array, Event, History, identical, select
+from weightproof.program.history import (
+    NOT_FINITE,
+    Array,
+    Event,
+    History,
+    component_of,
+    identical,
+    select,
+)
 from weightproof.reference.expect import Estimate
 from weightproof.reference.published import keras_callbacks, rule_for, trajectory
 
@@ -19,6 +35,11 @@ NEEDS = ("train",)
 PRECEDENCE = 5
 
 HALVES = {"mixed_float16": np.float16, "mixed_bfloat16": ml_dtypes.bfloat16}
+CONSEQUENCES = {
+    "constrained": "the step did not apply the weight's constraint",
+    "copied": "the averaged model has not taken over the model's buffer",
+}
+"""By how a name in the view `rest` starts."""
 
 
 def check_reference(history: History, contract: Contract) -> Iterator[Check]:
@@ -49,6 +70,25 @@ def check_random_state(history: History, contract: Contract) -> Iterator[Check]:
                 other = Unlike(state[names[0]], "another random state than before the step")
                 stuck = Violation("rng", step, summary, Probe(step, names[0]), other)
                 yield None if moved else stuck
+
+
+def check_consequences(history: History, contract: Contract) -> Iterator[Check]:
+    """What an update does besides its formula. The runtime says what each weight should equal."""
+    for _, _, event in history.each(ops.Train):
+        setup, step = event.step.before, event.step.number
+        may_skip = setup.optimizer.loss_scale or setup.optimizer.accumulation > 1
+        if may_skip or setup.optimizer.overwrite or setup.rebound or setup.outgrown:
+            continue
+        for key, other in select(event.views.get("rest", {}), *CONSEQUENCES).items():
+            kind, name = component_of(key), f"weight/{key.partition('/')[2]}"
+            weight = event.state[name]
+            if weight.dtype.itemsize > 2 and np.isfinite(weight).all() and weight.size:
+                # A constraint that divides by a norm rounds anew each time.
+                limit = 1e-5 * float(np.abs(weight).max()) * (kind == "constrained")
+                summary = f"{CONSEQUENCES[kind]}: {name} {contrast(weight, other, types=False)}"
+                wanted = Near(Probe(step, key, "rest"), limit)
+                wrong = Violation(kind, step, summary, Probe(step, name), wanted)
+                yield None if np.allclose(weight, other, rtol=0, atol=limit) else wrong
 
 
 def check_formula(history: History, contract: Contract) -> Iterator[Check]:

@@ -44,6 +44,18 @@ def weights_of(model: Any) -> Dict[str, Any]:
     return dict(sorted(found.items(), key=lambda item: order.get(id(item[1]), len(order))))
 
 
+def rest_of_state(model: Any) -> Dict[str, Any]:
+    """Each weight that trains and has a constraint, as that constraint would leave it."""
+    trained = {id(w) for w in model.trainable_weights if getattr(w, "constraint", None)}
+    weights = [(name, w) for name, w in weights_of(model).items() if id(w) in trained]
+    return {f"constrained/{name}": constrained(w) for name, w in weights}
+
+
+def constrained(weight: Any) -> Any:
+    value = weight.constraint(weight)
+    return np.array(value.detach().float() if hasattr(value, "detach") else value, "float32")
+
+
 def state(model: Any) -> Dict[str, Any]:
     weights, trainable = weights_of(model), {id(w) for w in model.trainable_weights}
     variables = {f"weight/{name}": weight for name, weight in weights.items()}

@@ -154,7 +154,7 @@ class WithReduceLROnPlateau(lr_scheduler.ReduceLROnPlateau):
     def __init__(self, optimizer: Any, patience: int = 2, cooldown: int = 0) -> None:
         super().__init__(optimizer, factor=0.5, patience=patience, cooldown=cooldown)
 
-    def step(self) -> None:
+    def step(self, loss: float) -> None:
         super().step([3.0, 2.0, 2.5, 2.5, 2.5, 1.0, 1.5, 1.5, 1.5][self.last_epoch % 9])
 
 

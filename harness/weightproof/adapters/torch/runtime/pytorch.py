@@ -11,6 +11,7 @@ from torch.optim import lr_scheduler, swa_utils  # noqa: F401
 from weightproof.adapters.runtime.defaults import flat, versions_of
 from weightproof.adapters.runtime.settings import attribute_settings, flattened
 from weightproof.adapters.torch.runtime.assemblies import assemblies  # noqa: F401
+from weightproof.adapters.torch.runtime.models import read, weights_of
 from weightproof.adapters.torch.runtime.users import user_layers  # noqa: F401
 
 
@@ -30,6 +31,10 @@ def rest_of_state(run: Any) -> Dict[str, Any]:
     """The states of all parts but the optimizer, and what modules of other classes hold."""
     names = [name for name in ("scheduler", "scaler", "ema") if hasattr(run, name)]
     found = {k: v for n in names for k, v in flat(getattr(run, n).state_dict(), n).items()}
+    if hasattr(run, "ema"):  # `AveragedModel` copies the buffers that it does not average.
+        held = weights_of(run.ema.module).items()
+        buffers = {name: b for name, b in held if not isinstance(b, torch.nn.Parameter)}
+        found.update({f"copied/{name}": read(buffer) for name, buffer in buffers.items()})
     for path, module in run.model.named_modules():
         if not type(module).__module__.startswith("torch."):
             own = {k: v for k, v in vars(module).items() if k not in MODULE_ATTRIBUTES}
