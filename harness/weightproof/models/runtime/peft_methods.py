@@ -171,12 +171,13 @@ def with_its_adapter(model: Any, leaf: dict[str, Any]) -> dict[str, Any]:
     """A method that swaps modules in and out has the same path for each adapter's weight."""
     name = leaf.get("about", leaf["path"])
     owner = model.get_submodule(name.rpartition(".")[0])
-    is_named = not set(getattr(model, "peft_config", ())).isdisjoint(name.split("."))
-    if (
-        is_named
-        or not type(owner).__module__.startswith("peft.")
-        or not hasattr(model, "peft_config")
-    ):
+    parts, adapters = name.split("."), getattr(model, "peft_config", ())
+    # An adapter may be called like a module, but only its own name is the key of a dict.
+    holders = (
+        model.get_submodule(".".join(parts[:n])) for n, p in enumerate(parts) if p in adapters
+    )
+    is_named = any(type(holder).__name__.endswith("Dict") for holder in holders)
+    if is_named or not (adapters and type(owner).__module__.startswith("peft.")):
         return leaf
     renamed = f"{name}.{model.active_adapter}"
     return leaf | {
