@@ -55,7 +55,7 @@ def compare(
 
 def _with_bug(finding: Finding, known: Shipped) -> tuple[tuple[str, str], ...]:
     """Its details, with what the bug's record says in general."""
-    lines = [("the bug", known.bug.summary), ("breaks the promise", known.bug.promise)]
+    lines = [("the bug", known.bug.summary), ("promise", known.bug.promise)]
     kept = [line for line in finding.details if line[0] not in dict(lines)]
     return (*(line for line in lines if line[1] != finding.summary), *kept)
 

@@ -75,8 +75,7 @@ def _layouts(history: History, number: int) -> tuple[str, ...]:
     loaded = next((event for event in history.events[number::-1] if event.step.source), None)
     if loaded is None or loaded.step.source is None:
         return ()
-    pair = loads.layouts(history.events[loaded.step.source.step], loaded)
-    return pair if set(pair) != {"data 1"} else ()
+    return loads.layouts(history.events[loaded.step.source.step], loaded)
 
 
 def last_call(source: str) -> str:

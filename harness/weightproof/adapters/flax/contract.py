@@ -42,7 +42,10 @@ WORDS = frozenset(
     - {"set_weights.keep"}  # A variable holds the very array that it is given.
 )
 CONFLICTS = [("model.mode=compiled", "route=clone")]
-"""`jax.jit`: a donated buffer must not be used again, and a clone has the same buffers."""
+"""`jax.jit`: a donated buffer must not be used again, and a clone has the same buffers.
+
+`nnx.clone` documents `arrays=True` for that case, which is the route `clone_arrays`.
+"""
 
 VALUES_ONLY = {"trainable": "nnx.state: the values of variables; `wrt` is part of the graph"}
 SAVE = "saver().save({saved}, nnx.state(run), force=True)"
@@ -84,6 +87,7 @@ ROUTES = (
         drops=VALUES_ONLY,
     ),
     Route("clone", "", "run = nnx.clone(run)", medium="copy", makes_model=True),
+    Route("clone_arrays", "", "run = nnx.clone(run, arrays=True)", medium="copy", makes_model=True),
     Route("deepcopy", "", "run = copy.deepcopy(run)", medium="copy", makes_model=True),
 )
 

@@ -103,6 +103,7 @@ COPIES = (
     _copy(
         "config",
         "model = type(previous).from_config(previous.get_config())\n"
+        "if not model.built:\n    model.build_from_config(previous.get_build_config())\n"
         "model.set_weights(previous.get_weights())",
         drops=NEW_MODEL,
     ),
@@ -129,8 +130,6 @@ CONFLICTS = (
     ("route=clone", "model.reuse"),
     ("route=clone", "layer=WithSubModelsThatShare"),
     ("route=shared_clone", "model.style=subclass"),
-    # No doc excludes this one. A subclassed model has no weights to set until it is called.
-    ("route=config", "model.style=subclass"),
     # tf-keras's `save_model` refuses this in so many words. Keras 3 has no docs on `.h5`.
     ("route=h5", "model.style=subclass"),
     # Their history of maxima is larger than a whole shard, which `save_weights` refuses.
