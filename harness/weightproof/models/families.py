@@ -58,7 +58,7 @@ class Transformers(Family):
         "resize set_weights reload:sharded",
         "freeze reload:deepcopy untie set_weights cast reload:pretrained",
     )
-    sequences_of_options = ("set_weights reload:pretrained",)
+    sequences_of_options = ("set_weights reload:pretrained resize reload:pretrained",)
 
 
 class Peft(Family):
