@@ -24,6 +24,8 @@ class PublicApi:
     state: State
     exact: bool
     """Whether weights and data must be the program's own. Otherwise any will do."""
+    has_load: bool = False
+    """Whether any step of the script makes a model by loading or copying."""
 
     @property
     def is_usable(self) -> bool:

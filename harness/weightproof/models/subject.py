@@ -117,6 +117,7 @@ class WholeModels(Subject[ModelProgram]):
             incidental=classes_in(found) if self.family.has_shared_causes else frozenset(),
             error=error.headline if error else "",
             summary=seen.summary,
+            kind="hazard" if seen.history[seen.violation.step].warnings and not error else "defect",
             in_repair=bool(error and is_in_repair(error)),
         )
 

@@ -4,7 +4,8 @@ import re
 
 _PLAIN = {
     r"(?<![\w./])slot/(\S+)/(\w+)": r"the optimizer's `\2` for `\1`",
-    r"(?<![\w./])(weight|trainable)/(\S+)": r"the weight `\2`",
+    r"(?<![\w./])weight/(\S+)": r"the weight `\1`",
+    r"(?<![\w./])trainable/(\S+)": r"whether `\1` trains",
     r"(?<![\w./])ema/(\S+)": r"the moving average of `\1`",
     r"(?<![\w./])accumulator/(\S+)": r"the accumulated gradient of `\1`",
     r"(?<![\w./])(counter|rate|scale|rng|item)/(\S+)": r"`\2`",

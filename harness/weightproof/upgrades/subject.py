@@ -12,7 +12,7 @@ from weightproof.program import describe, words
 from weightproof.program.contract import Contract
 from weightproof.program.history import History
 from weightproof.program.operations import Program
-from weightproof.results.records import ORACLES, Explanation
+from weightproof.results.records import ORACLES, Explanation, TargetResult
 from weightproof.search.subject import Edit, Examination, Failure, SubjectInfo
 from weightproof.targets import generator, script
 from weightproof.targets.failure import Observation
@@ -50,6 +50,8 @@ class Reader(FrameworkSubject):
 
     kind = "upgrade"
     steered = False
+    _unwritten = ""
+    """The last error that kept the writer from saving."""
 
     @abstractmethod
     def recording(self, program: Program) -> SavingRun: ...
@@ -73,6 +75,8 @@ class Reader(FrameworkSubject):
             self.runner.worker.refresh()
         recording = self.recording(program)
         if around_load(recording.history) is None:
+            if error := recording.history.events[-1].error:
+                self._unwritten = error.headline
             return Examination()  # The writer never got as far as a checkpoint.
         crossing = resume(self.runner, recording)
         alone = cache(lambda: record(self.runner, program).history)
@@ -84,6 +88,11 @@ class Reader(FrameworkSubject):
                 failures.setdefault((oracle, violation.component), seen.failure(oracle))
         checks = Counter(oracle for oracle, _ in verdicts)
         return Examination(list(failures.values()), checks, crossing.carried_out)
+
+    def annotate(self, result: TargetResult) -> TargetResult:
+        gap = f"The writing side could not run some programs: {self._unwritten}"
+        gaps = [gap] if self._unwritten else []
+        return result.model_copy(update={"not_checked": (*result.not_checked, *gaps)})
 
     def in_fast_mode(self, program: Program) -> Program:
         """A recording was made in one mode, and stays in it."""

@@ -9,7 +9,7 @@ from weightproof.program.history import OPTIMIZER_COMPONENTS, component_of
 class KerasApi(PublicApi):
     def in_place_of(self, source: str) -> str | None:
         is_about_chance = source == "keras.backend.experimental.enable_tf_random_generator()" or (
-            self.exact and source == "keras.utils.set_random_seed(0)"
+            self.exact and not self.has_load and source == "keras.utils.set_random_seed(0)"
         )
         return "" if is_about_chance and self.is_dense else super().in_place_of(source)
 

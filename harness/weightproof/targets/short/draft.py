@@ -45,8 +45,8 @@ def drafts(adapter: Adapter, history: History, violation: Violation) -> Iterator
 def _any_weights_will_do(history: History, violation: Violation) -> bool:
     """Whether the promise holds whatever the numbers, and the default ones could show it broken.
 
-    Training is judged, and a twin is chosen, by the numbers of the run. Layers other than dense
-    ones start with constants, which a new model has as well until it trains.
+    Training is judged, and a twin is chosen, by the numbers of the run. Biases, and layers other than dense
+    ones, start with constants, which a new model has as well until it trains.
     """
     expected, step = violation.expected, history.events[violation.step].step
     if isinstance(expected, Near) and not expected.tolerance:
@@ -55,7 +55,8 @@ def _any_weights_will_do(history: History, violation: Violation) -> bool:
         return expected is None or violation.component == "damage"
     dense = all(layer.kind == "dense" for layer in step.after.model.layers)
     has_trained = any(isinstance(e.step.op, ops.Train) for e in history.events[: violation.step])
-    shows = dense or has_trained or violation.component not in ("weight", "output")
+    is_drawn = dense and not expected.name.endswith(".bias")
+    shows = is_drawn or has_trained or violation.component not in ("weight", "output")
     judges_training = isinstance(step.op, ops.Train | ops.Fit) and expected.view == "live"
     return shows and not (expected.twin or judges_training)
 
@@ -87,7 +88,8 @@ class _Writer:
         step = events[number].step
         state = seen[-1] if seen else self._state_of_run_at(step.op)
         assert self.adapter.public_api
-        return self.adapter.public_api(step.after, state, self.exact)
+        has_load = any(event.step.source for event in self.history.events)
+        return self.adapter.public_api(step.after, state, self.exact, has_load)
 
     def _state_of_run_at(self, op: ops.Base) -> State:
         """A twin is watched only at its end. Until then it has the variables that the run had."""

@@ -10,6 +10,7 @@ from typing import Any, Dict, List
 import jax
 import jax.numpy as jnp
 import optax
+from flax import nnx
 
 from weightproof.adapters.flax.runtime.meshes import place  # noqa: F401
 from weightproof.adapters.flax.runtime.models import Net  # noqa: F401
@@ -25,6 +26,12 @@ TRACED_WITH: List[Dict[str, Any]] = []
 def versions() -> Dict[str, str]:
     found = versions_of("flax", "optax", "orbax.checkpoint", "jax", "numpy")
     return {name.replace(".", "-"): version for name, version in found.items()}
+
+
+def missing() -> List[str]:
+    lacking = [] if hasattr(nnx, "EMA") else ["optimizer.ema", "optimizer.ema_from_zero"]
+    copies_arrays = "arrays" in inspect.signature(nnx.clone).parameters
+    return lacking if copies_arrays else [*lacking, "route=clone_arrays"]
 
 
 def reset() -> None:
