@@ -163,12 +163,18 @@ class Restarts:
             up for name in read for up in name.parents if len(names_of_folders[str(up)]) > 1
         }
         with_weights = {family(n) for r in self.twin.readings for n in r.written if _holds(r, n)}
+        sizes = (
+            f.size for r in self.twin.readings for n, f in r.files.items() if family(n) in self.read
+        )
+        # If the files that were seen to be read cannot hold the weights, another one was read.
+        could_hold = max(sizes, default=0) >= self._least_size
+        products = with_weights if could_hold or with_weights & self.read.keys() else set()
         return frozenset(
             name
             for name, writes in every.items()
             if name in self.read
             or not numbered.isdisjoint(PurePosixPath(name).parents)
-            or (self.saves and writes >= {*self.saves} and not (read and name in with_weights))
+            or (self.saves and writes >= {*self.saves} and name not in products)
             if name not in self.logs or name in self.read
         )
 
@@ -229,15 +235,19 @@ class Restarts:
         reading = self.twin.readings[cut]
         return reading.named or any(_holds(reading, name) for name in reading.written)
 
+    @property
+    def _least_size(self) -> int:
+        """Of a file that could hold the weights compressed."""
+        return max(1024, sum(math.prod(leaf.shape) for leaf in self.habits.trained))
+
     def seems_a_save(self, cut: int) -> bool:
         """It holds weights, or is large enough to hold them compressed, or a restart reads it."""
         reading = self.twin.readings[cut]
         written = [name for name in reading.written if family(name) not in self.logs]
         size = sum(reading.files[name].size for name in written if name in reading.files)
-        least = max(1024, sum(math.prod(leaf.shape) for leaf in self.habits.trained))
         read = {family(name) for restart in self.recordings.values() for name in restart.read}
         is_read = not read.isdisjoint(map(family, written))
-        return cut > 0 and (self._holds_weights(cut) or size >= least or is_read)
+        return cut > 0 and (self._holds_weights(cut) or size >= self._least_size or is_read)
 
 
 def align(state: State, habits: Habits, latest: int) -> int:

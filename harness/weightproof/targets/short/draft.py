@@ -45,8 +45,8 @@ def drafts(adapter: Adapter, history: History, violation: Violation) -> Iterator
 def _any_weights_will_do(history: History, violation: Violation) -> bool:
     """Whether the promise holds whatever the numbers, and the default ones could show it broken.
 
-    Training is judged, and a twin is chosen, by the numbers of the run. Biases, and layers other than dense
-    ones, start with constants, which a new model has as well until it trains.
+    Training is judged, and a twin is chosen, by the numbers of the run. Biases and layers other
+    than dense ones start with constants, which a new model has as well until it trains.
     """
     expected, step = violation.expected, history.events[violation.step].step
     if isinstance(expected, Near) and not expected.tolerance:
