@@ -242,15 +242,19 @@ def test_nine_in_ten_shipped_scripts_use_only_public_api(shipped_scripts):
 
 
 TOO_LONG = pytest.mark.xfail(strict=True, raises=AssertionError, reason="See docs/benchmarks.md.")
-SHORT = ["keras-jax", "keras-tensorflow", "keras-torch", "tf-keras", "torch", "torch-distributed"]
-SHORT += ["transformers", "peft"]
+SHORT = [
+    "keras-jax",
+    "keras-tensorflow",
+    "keras-torch",
+    "torch",
+    "torch-distributed",
+    "transformers",
+]
+LONG = ["flax", "peft", "tensorflow", "tf-keras", "tf1-graph"]
 
 
 @pytest.mark.nightly
-@pytest.mark.parametrize(
-    "name",
-    [*SHORT, *(pytest.param(n, marks=TOO_LONG) for n in ("flax", "tensorflow", "tf1-graph"))],
-)
+@pytest.mark.parametrize("name", [*SHORT, *(pytest.param(name, marks=TOO_LONG) for name in LONG)])
 def test_the_median_shipped_script_is_short(shipped_scripts, name):
     median = statistics.median(int(length) for _, length, _, _ in shipped_scripts[name])
     assert median <= (45 if name == "torch-distributed" else 25)

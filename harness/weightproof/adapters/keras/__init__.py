@@ -234,10 +234,14 @@ class Keras(Adapter):
         return lines(unsure and "build_optimizer(model)", super().save(op, step))
 
     def restore(self, checkpoint: Checkpoint, place: str) -> str:
-        route = checkpoint.route
+        route, model = checkpoint.route, checkpoint.setup.model
+        restoring = super().restore(checkpoint, place)
+        if route.name == "config" and model.style == "subclass":
+            # A subclassed model has no weights to set until it is called.
+            restoring = restoring.replace("\n", f"\nmodel({probe(model)})\n")
         return lines(
             self._needs_slots(checkpoint) and not checkpoint.unbuilt and "build_optimizer(model)",
-            super().restore(checkpoint, place),
+            restoring,
             not route.keeps("slot") and self.compile(checkpoint.setup),
         )
 

@@ -103,7 +103,6 @@ COPIES = (
     _copy(
         "config",
         "model = type(previous).from_config(previous.get_config())\n"
-        "if not model.built:\n    model.build_from_config(previous.get_build_config())\n"
         "model.set_weights(previous.get_weights())",
         drops=NEW_MODEL,
     ),

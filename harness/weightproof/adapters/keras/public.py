@@ -8,10 +8,12 @@ from weightproof.program.history import OPTIMIZER_COMPONENTS, component_of
 
 class KerasApi(PublicApi):
     def in_place_of(self, source: str) -> str | None:
-        is_about_chance = source == "keras.backend.experimental.enable_tf_random_generator()" or (
-            self.exact and not self.has_load and source == "keras.utils.set_random_seed(0)"
-        )
-        return "" if is_about_chance and self.is_dense else super().in_place_of(source)
+        if source == "keras.backend.experimental.enable_tf_random_generator()":
+            layers = self.setup.model.layers
+            return None if any(x.kind == "dropout" or x.random for x in layers) else ""
+        draws_nothing = self.exact and self.is_dense and not self.has_load
+        is_idle = draws_nothing and source == "keras.utils.set_random_seed(0)"
+        return "" if is_idle else super().in_place_of(source)
 
     def value(self, handle: str, name: str) -> str | None:
         component, optimizer = component_of(name), self.setup.optimizer

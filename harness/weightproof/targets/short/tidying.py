@@ -95,6 +95,8 @@ def _replaced(node: ast.AST, replacements: Mapping[ast.AST, ast.expr]) -> ast.AS
 
 def _comes_first(part: ast.expr, statement: ast.stmt) -> bool:
     """Whether a simple statement evaluates this part exactly once, and before any call."""
+    if isinstance(statement, ast.For):
+        return statement.iter is part
     if not isinstance(statement, ast.Expr | ast.Assign | ast.Return) or statement.value is None:
         return False
     node: ast.AST = statement.value
@@ -154,8 +156,9 @@ def _move_value(block: Block, index: int, name: str, value: ast.expr, to: int) -
             return
         if _is_constructor(value) or (to == index + 1 and _comes_first(use, block[to])):
             merged = _replaced(block[to], {use: value})
-            text = ast.unparse(ast.fix_missing_locations(merged))
-            if isinstance(merged, ast.stmt) and len(text) <= WIDTH - 4 and "\n" not in text:
+            first, *more = ast.unparse(ast.fix_missing_locations(merged)).splitlines()
+            is_once = not more or getattr(block[to], "iter", None) is use
+            if isinstance(merged, ast.stmt) and len(first) <= WIDTH - 4 and is_once:
                 block[to] = merged
                 del block[index]
 
@@ -182,7 +185,9 @@ def _write_out_functions(tree: ast.Module) -> None:
     definitions = Counter(function.name for function in functions)
     for function in (function for function in functions if not function.decorator_list):
         uses = _uses(tree, function.name)
-        is_trivial = len(function.body) == 1 and isinstance(function.body[0], ast.Assign)
+        is_trivial = len(function.body) == 1 and bool(
+            re.fullmatch(r"[\w.]+ = .*|return \w+\([\w, ]*\)", ast.unparse(function.body[0]))
+        )
         if definitions[function.name] == 1 and uses and (len(uses) == 1 or is_trivial):
             _write_out(function, uses[0], tree)
         if not _uses(tree, function.name):
