@@ -148,6 +148,17 @@ def test_a_restart_is_placed_by_the_state_that_it_starts_with(starts, wrong):
     assert getattr(placed.wrong_start(4), "component", None) == wrong
 
 
+@pytest.mark.parametrize(("size", "checkpoints"), [(20, {"state", "last.pt"}), (9000, {"state"})])
+def test_weights_that_were_read_unseen_are_in_the_file_beside_one_too_small(size, checkpoints):
+    files = {n: saved(n) | {"state": File(f"state {n}", size)} for n in range(2, STEPS + 1)}
+    written = dict.fromkeys((2, 4), ("state", "last.pt"))
+    twin = recording(lambda n: [weight(n)], written=written, files=files)
+    again = {cut: recording(lambda n: [weight(n)], range(cut, STEPS + 1)) for cut in (2, 4)}
+    for restart in again.values():
+        restart.read["state"] = ()
+    assert Restarts(twin, Habits(twin.readings), False, again).checkpoints == checkpoints
+
+
 def test_a_restart_that_gets_an_earlier_batch_has_repeated_steps():
     assert restarts({2: 2}).displacement(2) is None
     assert restarts({2: 2}, batch_of=lambda step: step - 2).displacement(2).skipped == -2

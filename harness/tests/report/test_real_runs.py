@@ -44,6 +44,32 @@ class Garbled(Regression):
 
 scaled, garbled = Scaled.job(), Garbled.job()
 """
+DRAWS_IN_VALIDATION = """
+import pickle
+import numpy as np
+import weightproof
+
+def build(seed):
+    dice = np.random.default_rng(seed)
+    return {"weights": np.zeros(2), "dice": dice, "first": dice}
+
+def step(run):
+    run["weights"] += run["dice"].normal(size=2)
+
+def validate(run):
+    run["dice"] = np.random.default_rng(1)
+
+def save(run, folder):
+    (folder / "last").write_bytes(pickle.dumps((run["weights"], run["first"].bit_generator.state)))
+
+def load(folder, seed):
+    run = build(seed)
+    run["weights"], run["dice"].bit_generator.state = pickle.loads((folder / "last").read_bytes())
+    return run
+
+actions = {"validate": validate}
+job = weightproof.Job(build=build, step=step, save=save, load=load, steps=4, actions=actions)
+"""
 
 
 @pytest.fixture
@@ -150,6 +176,23 @@ def test_an_interrupted_save_is_drawn_with_its_window(visit, run):
     assert "silently mixed" in page.locator(".grid .callout").inner_text()
     page.unfold()
     assert page.evaluate("document.documentElement.scrollWidth") == 360
+
+
+@pytest.mark.skipif(bool(listener.why_unavailable()), reason=listener.why_unavailable())
+def test_the_window_of_a_save_in_place_counts_each_harmful_point_that_is_drawn(visit, run):
+    card = visit(run("check", "--crashes", "saving_loops.py:overwriting")).locator(".finding")
+    kills = card.locator(".save .fault", has=card.page.get_by_text("kill", exact=True))
+    harmful = kills.filter(has_text="no checkpoint is left to restart from").count()
+    window = card.locator("dt:text('window') + dd").inner_text()
+    assert harmful > 0
+    assert f"That is {harmful} of the {kills.count()} points" in window
+
+
+def test_a_loss_that_needs_an_action_is_put_down_to_that_action(visit, run):
+    Path("dice.py").write_text(DRAWS_IN_VALIDATION)
+    page = visit(run("check", "dice.py:job"))
+    assert "a restart without the action validate is exact" in page.locator(".remedy").inner_text()
+    assert "later steps" not in page.locator(".cuts").inner_text()
 
 
 @pytest.mark.nightly

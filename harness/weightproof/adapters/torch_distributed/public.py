@@ -112,7 +112,7 @@ class DistributedApi(TorchApi):
         return None if is_collective else lines(block("if rank == 0", called), "dist.barrier()")
 
     def call_read_on_first_rank(self, path: str) -> str | None:
-        reading = f"torch.load({path})" + " if rank == 0 else {}" * (self._ranks > 1)
+        reading = f"torch.load({path})" + (" if rank == 0 else {}" if self._ranks > 1 else "")
         return reading if self._has_only_model_and_optimizer else None
 
     def call_canonical(self, run: str, **options: bool) -> str | None:

@@ -26,9 +26,8 @@ def pretrained_operations(model: Any) -> dict[str, str]:
         return found
     rows = embedding.num_embeddings + 8
     takes_means = "mean_resizing" in inspect.signature(model.resize_token_embeddings).parameters
-    found["resize"] = (
-        f"model.resize_token_embeddings({rows}{', mean_resizing=False' * takes_means})"
-    )
+    plainly = ", mean_resizing=False" if takes_means else ""
+    found["resize"] = f"model.resize_token_embeddings({rows}{plainly})"
     found["freeze"] = "model.get_input_embeddings().requires_grad_(False)"
     ties = len([*model.named_parameters(remove_duplicate=False)]) - len([*model.parameters()])
     is_plain = model.config.get_text_config() is model.config
