@@ -24,7 +24,7 @@ def test_the_quick_default_leaves_out_the_catalogue_and_says_so(effort, drawn):
     assert any("needs --budget or --programs" in gap for gap in gaps) != drawn
 
 
-@pytest.mark.parametrize("targets", [None, ["torch"]])
+@pytest.mark.parametrize("targets", [[], ["torch"]])
 def test_a_shipped_bug_that_no_program_shows_is_replayed_only_on_a_named_target(targets):
     pytest.importorskip("torch")
     (request,) = (r for r in frameworks.requests(Settings(targets=targets)) if r.name == "torch")
