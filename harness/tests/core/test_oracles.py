@@ -316,4 +316,6 @@ def test_a_difference_from_a_twin_that_does_not_repeat_itself_is_no_violation():
 def test_every_check_has_a_history_here_and_a_promise_in_the_properties(pytestconfig):
     assert {*CASES, "reassignment/refusing"} == CHECKS.keys() == coverage.CHECKED.keys()
     text = "".join(path.read_text() for path in pytestconfig.rootpath.glob("properties/test_*.py"))
-    assert set(re.findall(r'holds\("(.*)"\)', text)) == {*CHECKS, *judge.CHECKS, "behaviour"}
+    # One test of `no-crash/errors` serves whole models too. Their other checks have their own.
+    promised = [*CHECKS, *(judge.CHECKS.keys() - {"no-crash/errors"}), "behaviour"]
+    assert sorted(re.findall(r'holds\("(.*)"\)', text)) == sorted(promised)

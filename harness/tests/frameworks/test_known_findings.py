@@ -10,6 +10,8 @@ import pytest
 
 from weightproof.known import baseline, bugs
 from weightproof.models import registry
+from weightproof.models.program import ModelProgram
+from weightproof.program.operations import Program
 
 TOOL = "harness/tools/bugs.py"
 TARGETS = sorted({known.witness.target for known in baseline.shipped()})
@@ -22,7 +24,8 @@ def test_a_record_states_its_promise_and_has_a_program_that_keeps_it(bug):
     assert bug.promise != bug.summary
     assert bug.remark or (bug.kind == "defect" and bug.repair), "Say why there is no repair."
     for first in (bug.cases_on(target)[0] for target in bug.targets if bug.kind != "withdrawn"):
-        assert first.neighbour not in (None, first.program)
+        kind = ModelProgram if first.subject == "model" else Program
+        assert kind.model_validate(first.neighbour) != kind.model_validate(first.program)
 
 
 def test_the_manual_lists_the_records_as_they_are(pytestconfig, tmp_path):

@@ -241,6 +241,12 @@ def test_nine_in_ten_shipped_scripts_use_only_public_api(shipped_scripts):
     assert kinds.count("public") >= 0.9 * len(kinds)
 
 
+@pytest.mark.nightly
+def test_the_median_over_all_targets_has_at_most_thirty_lines(shipped_scripts):
+    lengths = [int(length) for rows in shipped_scripts.values() for _, length, _, _ in rows]
+    assert statistics.median(lengths) <= 30
+
+
 TOO_LONG = pytest.mark.xfail(strict=True, raises=AssertionError, reason="See docs/benchmarks.md.")
 SHORT = [
     "keras-jax",
