@@ -84,7 +84,7 @@ def check_consequences(history: History, contract: Contract) -> Iterator[Check]:
             weight = event.state[name]
             if weight.dtype.itemsize > 2 and np.isfinite(weight).all() and weight.size:
                 # A constraint that divides by a norm rounds anew each time.
-                limit = 1e-5 * float(np.abs(weight).max()) * (kind == "constrained")
+                limit = 1e-5 * float(np.abs(weight).max()) if kind == "constrained" else 0.0
                 summary = f"{CONSEQUENCES[kind]}: {name} {contrast(weight, other, types=False)}"
                 wanted = Near(Probe(step, key, "rest"), limit)
                 wrong = Violation(kind, step, summary, Probe(step, name), wanted)

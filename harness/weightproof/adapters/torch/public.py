@@ -129,9 +129,9 @@ class TorchApi(PublicApi):
         return f"{model}[{index}]" if spec.style == "sequential" else f"{model}.{name}"
 
     def call_tied(self, layer: str) -> str | None:
-        sharing = f"twin.weight, twin.bias = {layer}.weight, {layer}.bias"
+        sharing = f"other.weight, other.bias = {layer}.weight, {layer}.bias"
         is_only_tie = len(self.setup.model.wiring) == 2
-        return lines("twin = nn.Linear(4, 4)", sharing, "twin") if is_only_tie else None
+        return lines("other = nn.Linear(4, 4)", sharing, "other") if is_only_tie else None
 
     def call_net(self, blocks: str, wiring: str) -> str | None:
         layers = ", ".join(f"{name}={name}" for name in re.findall(r"'(\w+)'", blocks))

@@ -56,7 +56,7 @@ class DistributedApi(TorchApi):
             return ""
         if parts > 1 and self.exact:
             return super().in_place_of(source)
-        if source.startswith("x, y, share = ") or source.startswith("(x, y, share) = "):
+        if source.startswith("x, y, share = "):
             part = "rank" if parts == self._ranks else f"rank * {parts} // {self._ranks}"
             return "" if parts == 1 else f"x, y = x[{part}::{parts}], y[{part}::{parts}]"
         plain = {"loss * share": "loss", "mean_over_ranks(loss * share)": "loss"}

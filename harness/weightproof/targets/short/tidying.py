@@ -219,8 +219,7 @@ def _write_out(function: ast.FunctionDef, use: ast.Name, tree: ast.Module) -> No
                 if not any(_readers(name, after, tree) for name in changed):
                     ending = _replaced(statement, {call: result})
                     assert isinstance(ending, ast.stmt)
-                    is_empty = ast.unparse(ending) == "None"
-                    block[index : index + 1] = body if is_empty else [*body, ending]
+                    block[index : index + 1] = [*body, ending]
                 return
 
 
