@@ -17,7 +17,7 @@ from weightproof.targets import strategies
 from weightproof.targets.runner import Runner
 from weightproof.targets.swarm import Swarm
 
-_WORDS = words.SETUP_WORDS | words.operation_words(*words.OPERATIONS.keys() - {"copy"})
+_WORDS = words.SETUP_WORDS | words.operation_words(*words.OPERATIONS.keys() - {"copy", "usage"})
 _WORDS |= {f"callback={kind}" for kind in CALLBACKS}
 
 

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
+from functools import cached_property
 from typing import ClassVar
 
 from weightproof.adapters.platform import Platform
@@ -9,7 +10,7 @@ from weightproof.adapters.public import PublicApi
 from weightproof.adapters.source import Code, block, call, lines
 from weightproof.adapters.users import UserClass
 from weightproof.program import operations as ops
-from weightproof.program.contract import Contract, Route
+from weightproof.program.contract import Contract, Route, UsageEntry
 from weightproof.program.plan import Checkpoint, Setup, Step
 
 
@@ -112,6 +113,19 @@ class Adapter(Platform, ABC):
             self.restore(step.source, place),
         )
         return lines(attempt, "refused = raises(load_damaged)")
+
+    def usage(self, op: ops.Usage, step: Step) -> str:
+        given = self.makers(step.before) | {"folder": Code("folder")}
+        arguments = (given[name] for name in self.usages[op.name].parameters)
+        return f"seen = observed({call(f'usage_{op.name}', *arguments)})"
+
+    @cached_property
+    def usages(self) -> Mapping[str, UsageEntry]:
+        return self.library.usages()
+
+    def makers(self, setup: Setup) -> dict[str, Code]:
+        """What a usage can be given, by the name of its parameter."""
+        return {}
 
     def overwrite_arrays(self, op: ops.OverwriteArrays, step: Step) -> str:
         return block("for array in arrays", "array[...] = 7")

@@ -10,6 +10,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from weightproof.adapters import syntax
+from weightproof.program.contract import UsageEntry
 
 RUNTIME = "weightproof.adapters.runtime."
 INLINED = re.compile(r"weightproof\.((adapters(\.\w+)?|models)\.runtime(\.\w+)?|program\.arrays)")
@@ -35,6 +36,18 @@ class Library:
 
     def whole(self) -> str:
         return "\n\n\n".join(self._render(self._statements))
+
+    def usages(self) -> dict[str, UsageEntry]:
+        """By name, the functions that `runtime.observing` describes."""
+        found = {}
+        for statement in self._statements:
+            if (name := statement.name or "").startswith("usage_"):
+                nodes = list(ast.walk(tree := syntax.parse(statement.source).body[0]))
+                assert isinstance(tree, ast.FunctionDef)
+                names = {getattr(n, "attr", None) or getattr(n, "arg", None) or "" for n in nodes}
+                parameters = tuple(parameter.arg for parameter in tree.args.args)
+                found[name.removeprefix("usage_")] = UsageEntry(parameters, frozenset(names - {""}))
+        return found
 
     def needed_by(self, source: str) -> tuple[str, str]:
         """The imports and the definitions that some source needs, directly or not."""

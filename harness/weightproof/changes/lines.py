@@ -24,6 +24,11 @@ class ChangedLines:
         self.followed = [(*names, lines) for names, lines in starts.items() if lines]
         """Each file's path, its name, and the first lines of its changed functions."""
 
+    @property
+    def is_all_followed(self) -> bool:
+        """Whether the builds differ in nothing but functions."""
+        return all(code.starts for code in self.changes)
+
     @classmethod
     def between(cls, base: Host, change: Host) -> "ChangedLines":
         question = f"folders_of({change.platform.packages!r})"
@@ -37,7 +42,7 @@ class ChangedLines:
 
     def notes(self) -> list[str]:
         if not self.changes:
-            return ["No Python code differs from the base's."]
+            return ["No code differs from the base's."]
         return [f"The programs ran {len(self._runs)} of the {len(self.lines)} changed lines."]
 
     def not_checked(self) -> Iterator[str]:
@@ -46,10 +51,10 @@ class ChangedLines:
             for code in self.changes
             if code.starts and (lines := [n for n in code.lines if not self._runs[code.file, n]])
         ]
-        outside = [f"{c.file}:{_ranges(c.lines)}" for c in self.changes if not c.starts]
+        outside = [f"{c.file}:{_ranges(c.lines)}".rstrip(":") for c in self.changes if not c.starts]
         for what, places in {
             "Changed lines that no program ran": missed,
-            "Changed lines outside functions, which cannot be followed": outside,
+            "Changes outside Python functions, which cannot be followed": outside,
         }.items():
             for start in range(0, len(places), FUNCTIONS_LISTED):
                 yield f"{what}: {'; '.join(places[start : start + FUNCTIONS_LISTED])}."

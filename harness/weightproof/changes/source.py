@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
+_CODE = (".py", ".so", ".dylib", ".pyd")
 
 
 class ChangedCode(NamedTuple):
@@ -34,10 +35,16 @@ class _Statement(NamedTuple):
 def changed_code(old: Path, new: Path) -> list[ChangedCode]:
     """Both are the folders of one package."""
     found: list[ChangedCode] = []
-    for path in sorted(new.rglob("*.py")) if old.resolve() != new.resolve() else ():
-        before = old / path.relative_to(new)
-        if not (before.is_file() and filecmp.cmp(before, path, shallow=False)):
-            found += _in_file(before, path, path.relative_to(new.parent).as_posix())
+    for path in sorted(new.rglob("*")) if old.resolve() != new.resolve() else ():
+        before, file = old / path.relative_to(new), path.relative_to(new.parent).as_posix()
+        if path.suffix not in _CODE or (before.is_file() and filecmp.cmp(before, path, False)):
+            continue
+        is_python = path.suffix == ".py"
+        found += (
+            _in_file(before, path, file)
+            if is_python
+            else [ChangedCode(path, file, "", frozenset())]
+        )
     return found
 
 
@@ -57,6 +64,9 @@ def _in_file(before: Path, path: Path, file: str) -> Iterator[ChangedCode]:
         starts = tuple(min(n.lineno for n in (f, *f.decorator_list)) for f in inner)
         if lines:
             yield ChangedCode(path, file, key[0], frozenset(lines), starts, frozenset(names))
+    # Whatever called a function that is gone, or one that it overrode, now does something else.
+    if gone := [name for name, number in old if (name, number) not in new]:
+        yield ChangedCode(path, file, gone[0], frozenset())
 
 
 def _scopes(path: Path) -> dict[tuple[str, int], ast.AST]:

@@ -2,12 +2,13 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
 from pathlib import PurePath
 
 from weightproof.changes.lines import ChangedLines, Line
 from weightproof.program import words
+from weightproof.program.contract import UsageEntry
 from weightproof.program.operations import MonitoredFit, Program
 
 DRAWN_AHEAD = 60
@@ -20,7 +21,7 @@ class Steering:
     Until it has been tried, it is worth more the more its name has in common with the change.
     """
 
-    def __init__(self, changed: ChangedLines) -> None:
+    def __init__(self, changed: ChangedLines, usages: Mapping[str, UsageEntry] = {}) -> None:
         self.changed, changes = changed, changed.changes
         self._near = 0
         """How many programs have run any line of a changed function."""
@@ -31,16 +32,24 @@ class Steering:
         self._names = {_plain(name) for code in changes for name in code.names}
         texts = (text for code in changes for text in (code.file, code.name))
         self._syllables = {syllable for text in texts for syllable in _syllables(text)}
+        functions = {code.name.rpartition(".")[2] for code in changes}
+        mentioned = {name for code in changes for name in (*code.name.split("."), *code.names)}
+        users = Counter(name for usage in usages.values() for name in usage.names)
+        self._of_usages = {
+            f"usage={name}": sum((1 + (n in functions)) / users[n] for n in usage.names & mentioned)
+            for name, usage in usages.items()
+        }
+        """A name counts for more the fewer usages have it."""
         self._guess = cache(self._guess_worth)
 
     def ordered(self, sweep: Iterable[Program], drawn: Iterator[Program]) -> Iterator[Program]:
-        """Every third is a random one, since these reach code that no name points to."""
+        """Every fifth is a random one, since these reach code that no name points to."""
         pools = [[(p, _words_of(p)) for p in sweep], list[tuple[Program, set[str]]]()]
         while True:
             more = zip(range(DRAWN_AHEAD - len(pools[-1])), drawn, strict=False)
             pools[-1] += [(program, _words_of(program)) for _, program in more]
             taken = self._tries[""]
-            among = pools[-1:] if pools[-1] and taken % 3 == 0 else pools
+            among = pools[-1:] if pools[-1] and taken % 5 == 0 else pools
             choices = [(pool, n) for pool in among for n in range(len(pool))]
             if not choices:
                 return
@@ -79,6 +88,8 @@ class Steering:
         is_option = len(parts) > 1 and _plain(parts[-1]) in self._names
         shared = _syllables(parts[-1]) & self._syllables
         share = len(shared) / max(1, len(_syllables(parts[-1])))
+        if word in self._of_usages:  # Each goes where no other program does.
+            return 0.7 + min(1.5, self._of_usages[word]) + 0.3 * share
         return 0.15 + 2 * bool(names & self._classes) + 0.5 * is_option + 0.3 * share
 
 

@@ -45,7 +45,8 @@ class Change(FrameworkSubject):
         self._refused = False
         """Whether the base has turned down a guessed option of the last program."""
         self._to_follow: Program | None = None
-        self._old_failures = self._mended = 0
+        self._is_swept = False
+        self._old_failures = self._mended = self._passed_over = 0
 
     def start(self) -> SubjectInfo:
         with ThreadPoolExecutor() as pool:  # Importing takes much of a short run.
@@ -58,7 +59,7 @@ class Change(FrameworkSubject):
 
     def programs(self, seed: int) -> Iterator[Program]:
         is_full = self._vocabulary == "full"
-        swept = self.sweep_of_release(seed)[0] if is_full else []
+        swept = list(map(self.in_fast_mode, self.sweep_of_release(seed)[0] if is_full else []))
         contract, coverage = self.contract(catalogued=is_full), Coverage()
 
         def drawn() -> Iterator[Program]:
@@ -67,14 +68,15 @@ class Change(FrameworkSubject):
                 is_read = words.INSPECTED in contract.sweep_words
                 yield program.but(model=program.model.but(inspected=is_read))
 
-        for chosen in self._steering.ordered(map(self.in_fast_mode, swept), drawn()):
+        for chosen in self._steering.ordered(swept, drawn()):
+            self._is_swept = any(chosen is program for program in swept)
             waiting = [chosen]
             while waiting:
                 program = self._to_follow = waiting.pop()
                 if self._both_can_run(program):
                     self._refused = False
                     yield program
-                    waiting += sweep.pieces(program) if self._refused and chosen in swept else []
+                    waiting += sweep.pieces(program) if self._refused and self._is_swept else []
 
     def _both_can_run(self, program: Program) -> bool:
         contract = self.contract_for(program)
@@ -89,7 +91,11 @@ class Change(FrameworkSubject):
 
     def _examine(self, program: Program) -> Examination:
         contract, is_searched = self.require_support(program), program is self._to_follow
-        old, new = self._base.run(program), self._run(program)
+        new, is_untouched = self._run(program)
+        if is_untouched and self._is_swept and not new.events[-1].error:
+            self._passed_over += 1
+            return Examination()
+        old = self._base.run(program)
         self._refused |= is_searched and bool(old.events[-1].error) and len(old.events) <= 2
         before, after = (oracles.judge(run, contract, LOCAL_ORACLES) for run in (old, new))
         had, has = ({(o, v.component) for o, v in one.violations} for one in (before, after))
@@ -113,14 +119,15 @@ class Change(FrameworkSubject):
             named_checks=after.named_checks,
         )
 
-    def _run(self, program: Program) -> History:
+    def _run(self, program: Program) -> tuple[History, bool]:
+        """Its run on the change, and whether that has met nothing that differs from the base."""
         follows, self._to_follow = program is self._to_follow, None
         if not (follows and self._steering.changed.followed and reach.can_follow(program)):
-            return self.runner.run(program)
+            return self.runner.run(program), False
         with reach.jumps_in(self.runner, self._steering.changed.followed) as jumps:
             history = self.runner.run(program)
         self._steering.has_run(program, {(file, line) for file, _, line in jumps})
-        return history
+        return history, self._steering.changed.is_all_followed and not jumps
 
     def _first_change(self, program: Program, new: History, old: History) -> Violation | None:
         if next(judge.differences(new, old), None) is None:
@@ -129,7 +136,7 @@ class Change(FrameworkSubject):
 
     @cached_property
     def _steering(self) -> Steering:
-        return Steering(ChangedLines.between(self._base, self.runner))
+        return Steering(ChangedLines.between(self._base, self.runner), self.runner.contract.usages)
 
     def same_failure(self, original: Failure, other: Failure) -> bool:
         """Where a difference first shows depends on the program, so any will do for another."""
@@ -144,6 +151,11 @@ class Change(FrameworkSubject):
 
     def annotate(self, result: TargetResult) -> TargetResult:
         notes = self._steering.changed.notes()
+        if self._passed_over:
+            notes.append(
+                f"{self._passed_over} programs of the sweep ran no changed function, and so were "
+                "not run on the base."
+            )
         if self._old_failures:
             notes.append(f"{self._old_failures} programs fail on the base too, which is not new.")
         if self._mended:

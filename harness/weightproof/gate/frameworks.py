@@ -59,7 +59,7 @@ def offers(name: str, settings: Settings) -> frozenset[str]:
         return frozenset({"whole models", *["base"] * bool(settings.base)})
     contract = adapter.contract(defaultdict(lambda: "999"))
     has = {"replicas": contract.has_replicas, "layouts": contract.layouts, "base": settings.base}
-    has |= {"rules": contract.published}
+    has |= {"rules": contract.published, "usage": contract.usages}
     return contract.vocabulary | contract.sweep_words | {word for word in has if has[word]}
 
 

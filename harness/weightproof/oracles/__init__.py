@@ -41,6 +41,7 @@ def checks_of(oracle: ModuleType) -> dict[str, Callable[[History, Contract], Ite
 
 def supported(contract: Contract) -> list[ModuleType]:
     offered = contract.vocabulary | ({"model.ranks"} if contract.has_replicas else set())
+    offered |= {"usage"} if contract.usages else set()
     return [oracle for oracle in ORACLES if not offered.isdisjoint(oracle.NEEDS)]
 
 

@@ -46,7 +46,7 @@ def _stepped(event: Event, name: str) -> Violation:
     return Violation("slot", step, summary, Probe(step, name), unused)
 
 
-_OF_THE_MODEL = {"live", "result", "probe", "settings", "course", "replicas", "rest"}
+_OF_THE_MODEL = {"live", "result", "probe", "settings", "course", "replicas", "rest", "usage"}
 _DESCRIBED = {"previous": "model that was in use before", "arrays": "caller's arrays"}
 
 

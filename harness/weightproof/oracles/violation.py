@@ -131,6 +131,8 @@ def contrast(
     """How two values differ, as the end of a sentence about the first."""
     if got is None or expected is None:
         return "is missing" if got is None else "has appeared"
+    if "U" in (got.dtype.kind, expected.dtype.kind):
+        return f"is {got}, {verb} {expected}"
     if got.shape != expected.shape:
         return f"has shape {got.shape}, {verb} {expected.shape}"
     if types and got.dtype != expected.dtype:

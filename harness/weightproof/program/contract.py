@@ -60,6 +60,17 @@ class CatalogueEntry:
     weighted: bool = True
     further: Mapping[str, Option] = field(default_factory=dict)
     """Options whose values are bolder guesses. Only the sweep tries them."""
+    choices: Sequence[tuple[str, Option]] = ()
+    """For the options that take one of several words, those that `further` does not have."""
+
+
+@dataclass(frozen=True)
+class UsageEntry:
+    """A function of the runtime that `operations.Usage` can run."""
+
+    parameters: tuple[str, ...]
+    names: frozenset[str]
+    """The attributes and keywords that it mentions, which say what it is about."""
 
 
 @dataclass(frozen=True)
@@ -130,6 +141,8 @@ class Contract:
     published: Literal["", "keras", "torch"] = ""
     """Whose docs give the rules of the catalogue's optimizers and schedules."""
     sharding: Sharding | None = None
+    usages: Mapping[str, UsageEntry] = field(default_factory=dict)
+    """By name. Only the sweep runs them."""
 
     @property
     def has_replicas(self) -> bool:

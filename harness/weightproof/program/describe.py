@@ -32,9 +32,11 @@ def operation(op: ops.Operation | ops.Build) -> str:
             first = [op.scope]
         case ops.Fit():
             first = [_call(c.kind, _settings(c, "kind")) for c in op.callbacks]
+        case ops.Usage():
+            first = [op.name]
         case ops.MonitoredFit():
             first = [_part(op.callback.but(options=op.callback.arguments | op.callback.options))]
-    hidden = ("seed", "steps", "route", "layer", "scope", "callbacks", "callback")
+    hidden = ("seed", "steps", "route", "layer", "scope", "callbacks", "callback", "name")
     return _call(op.op, first + _settings(op, *hidden))
 
 

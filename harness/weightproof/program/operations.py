@@ -215,6 +215,18 @@ class Predict(_Passive):
     via: Literal["batch", "call", "loop", "evaluate", "export"] = "batch"
 
 
+class Usage(_Passive):
+    """One documented way to use the framework, on objects of its own. See `runtime.observing`."""
+
+    op: Literal["usage"] = "usage"
+    name: Identifier
+
+    def after(self, at: Context) -> Setup | None:
+        known = at.contract.usages.get(self.name)
+        lacks = known and "new_scheduler" in known.parameters and not at.setup.optimizer.schedule
+        return at.setup if known and not lacks else None
+
+
 class Save(_Passive):
     op: Literal["save"] = "save"
     route: Identifier | None = None
@@ -429,7 +441,7 @@ class Build(_Passive):
 
 
 _Setting = SetWeights | OverwriteArrays
-_Running = Train | Fit | MonitoredFit | Predict | Save | Load | LoadDamaged | Copy
+_Running = Train | Fit | MonitoredFit | Predict | Usage | Save | Load | LoadDamaged | Copy
 _Replacing = Assign | RebindWeight | RebindOptimizer | SetRate | Rebuild | Recompile | Freeze | Thaw
 Operation = _Setting | _Running | _Replacing | BuildOptimizer | SwapEma | FinalizeEma
 

@@ -115,6 +115,8 @@ def of_operation(op: ops.Operation) -> set[str]:
     found = {op.op, *_chosen(op.op, op)}
     if isinstance(op, ops.Save | ops.Copy) and op.route:
         found.add(f"route={op.route}")
+    if isinstance(op, ops.Usage):
+        found.add(f"usage={op.name}")
     if isinstance(op, ops.MonitoredFit) and "double_checkpoint" in op.callback.options:
         found.add("callback.double_checkpoint")  # Early releases of Keras 3 lack it.
     if isinstance(op, ops.Fit):
@@ -132,6 +134,7 @@ def unsupported(program: ops.Program, contract: Contract) -> list[str]:
     """What keeps a program from running under a contract."""
     used, catalogue = of_program(program), contract.catalogue
     supported = {*contract.vocabulary, *contract.sweep_words, *_guessed(program.model)}
+    supported |= {word for name in contract.usages for word in ("usage", f"usage={name}")}
     if sharding := contract.sharding:
         loads = [op.ranks for op in program.operations if isinstance(op, ops.Load) and op.ranks]
         supported |= sharding.words if {program.model.ranks, *loads} <= {*sharding.ranks} else set()

@@ -23,6 +23,7 @@ PROMISES = {
     "reassignment": "A rebinding is seen everywhere or refused, never silently stale.",
     "structure": "No variable is added; tied stays tied and frozen stays frozen.",
     "isolation": "An operation changes only what it names.",
+    "equivalence": "Another documented way to do something gives what the usual way gives.",
     "replicas": "All ranks that hold a value hold the same one.",
     "no-crash": "A valid program neither raises, hangs nor kills its process.",
 }

@@ -14,7 +14,7 @@ from weightproof.program import spec, words
 from weightproof.program.contract import Contract
 from weightproof.program.operations import Program
 from weightproof.program.spec import Layer, ModelSpec
-from weightproof.targets.sweep import SGD, SWITCHES, model_of, resumed
+from weightproof.targets.sweep import SGD, SWITCHES, model_of, of_usages, resumed
 
 EPOCHS = 2
 
@@ -23,6 +23,7 @@ def programs(contract: Contract, seed: int) -> list[Program]:
     chance = random.Random(seed)
     found = list(_of_distribution(contract, chance))
     found += [*_of_callbacks(), *_of_precisions()] if contract.published == "keras" else []
+    found += of_usages(contract)
     found = [program.but(model=program.model.but(inspected=False)) for program in found]
     return [p for p in chance.sample(found, len(found)) if not words.unsupported(p, contract)]
 

@@ -38,6 +38,7 @@ CHECKED = {
     "ema-persistence/swapping": "that swapping averages in is undone",
     "ema-persistence/finalizing": "that averages are put in place at the end",
     "ema-persistence/empty_fit": "that a fit without steps keeps the weights",
+    "equivalence/usages": "other documented ways to save, load, step and convert",
     "isolation/own_state": "that an operation leaves other state alone",
     "isolation/other_objects": "that it leaves copies and the caller's arrays alone",
     "isolation/new_slots": "that slots which are made without a step are empty",

@@ -68,6 +68,8 @@ def _views(adapter: Adapter, step: Step, saved: bool) -> dict[str, str]:
         views["result"] = f"{{{result!r}: np.array({result})}}"
     if isinstance(op, ops.MonitoredFit):
         views["course"] = "dict(zip(course, map(np.array, course.values())))"
+    if isinstance(op, ops.Usage):
+        views["usage"] = "seen"
     if saved or isinstance(op, ops.Load | ops.Copy):
         views["probe"] = f"{{'output': infer({handle}, {probe(setup.model)})}}"
     if setup.model.inspected and ("probe" in views or isinstance(op, ops.Build)):

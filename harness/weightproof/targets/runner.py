@@ -48,7 +48,9 @@ class Runner(Host):
             ]
             contract = replace(contract, sharding=replace(sharding, parallelisms=tuple(layouts)))
         swept = contract.sweep_words - missing
-        return replace(contract, words=contract.words - missing, sweep_words=swept, routes=routes)
+        usages = {name: u for name, u in contract.usages.items() if f"usage={name}" not in missing}
+        kept = contract.words - missing
+        return replace(contract, words=kept, sweep_words=swept, routes=routes, usages=usages)
 
     def _survey(self) -> Catalogue:
         found = self.ask("catalogue()")
@@ -124,14 +126,15 @@ class Runner(Host):
 
 
 def _views(read: dict[str, Any] | None) -> dict[str, Any]:
-    """Settings arrive as text, and everything else as arrays already."""
-    views = read or {}
-    if "settings" in views:
-        views["settings"] = {name: np.array(text) for name, text in views["settings"].items()}
-    return views
+    """Some values arrive as text, and the others as arrays already."""
+    return {
+        view: {name: np.asarray(value) for name, value in values.items()}
+        for view, values in (read or {}).items()
+    }
 
 
 def catalogue_entry(kind: type[Part], /, **row: Any) -> CatalogueEntry:
     """From what the runtime's `listing` says about a class."""
     extras = row.pop("options"), row.pop("weighted", True), row.pop("further", {})
-    return CatalogueEntry(kind(**row, **({"name": "l0"} if kind is Layer else {})), *extras)
+    choices, name = row.pop("choices", ()), {"name": "l0"} if kind is Layer else {}
+    return CatalogueEntry(kind(**row, **name), *extras, choices)

@@ -125,7 +125,7 @@ def of_release(contract: Contract, spare: SpareParts, seed: int) -> list[Program
     stock = [entry for entry in catalogue.layers if not entry.part.assembled]
     layers = [v for entry in stock for v in variants(entry, further=thorough, singly=thorough)]
     stages = [
-        list(_of_spare_parts(contract, spare.parts)),
+        [*_of_spare_parts(contract, spare.parts), *of_usages(contract)],
         [
             *_of_compile_options(contract, spare.compile_options),
             *_of_routes(contract),
@@ -167,6 +167,7 @@ def variants(entry: CatalogueEntry, *, further: bool, singly: bool) -> list[Any]
     """A class at its defaults, with all options at once, and maybe with each by itself."""
     options = {**entry.options, **(entry.further if further else {})}
     each = [{key: value} for key, value in options.items()] if singly and len(options) > 1 else []
+    each += [{key: value} for key, value in entry.choices] if further and singly else []
     together = [options] if options and (entry.weighted or singly) else []
     return [entry.part.but(options=chosen) for chosen in [{}, *together, *each]]
 
@@ -289,9 +290,23 @@ def _of_optimizers(contract: Contract, *, singly: bool) -> Iterator[Program]:
         for algorithm in [entry.part, *_pairs(entry) * singly]
     ]
     # Schedules bend and rules change only after several steps.
-    yield from (resumed(ModelSpec(), optimizer, steps=7) for optimizer in optimizers)
+    for optimizer in optimizers:
+        is_stock = optimizer.algorithm.catalogued and not optimizer.algorithm.assembled
+        given = "new_scheduler" if optimizer.schedule else "new_optimizer" if is_stock else ""
+        usages = _usages(contract, given) if given and not optimizer.groups else []
+        yield resumed(ModelSpec(), optimizer, steps=7).then(*usages)
     pairs = [SGD.but(**a, **b) for a, b in combinations(SWITCHES, 2) if a.keys() != b.keys()]
     yield from (resumed(ModelSpec(), optimizer) for optimizer in pairs)
+
+
+def of_usages(contract: Contract) -> Iterator[Program]:
+    """Those that are about no one optimizer or scheduler."""
+    return (Program(operations=(usage,)) for usage in _usages(contract))
+
+
+def _usages(contract: Contract, *given: str) -> list[ops.Usage]:
+    takes = {name: {*entry.parameters} - {"folder"} for name, entry in contract.usages.items()}
+    return [ops.Usage(name=name) for name in takes if takes[name] == {*given}]
 
 
 def _pairs(entry: CatalogueEntry) -> list[Part]:

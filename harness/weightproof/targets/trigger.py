@@ -138,6 +138,8 @@ def phrase_of(word: str, kinds: set[str]) -> str:
     owner, _, option = field.partition(".")
     if word in PHRASES:
         return PHRASES[word]
+    if field == "usage":
+        return value.replace("_", " ")
     if field == "route":
         return f"the {value} route"
     if field in ("layer", "spare", "algorithm", "schedule", "model.precision"):

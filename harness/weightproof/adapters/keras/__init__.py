@@ -1,6 +1,7 @@
 """Keras 3 on each backend, and tf-keras."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 from weightproof.adapters.adapter import Adapter
 from weightproof.adapters.keras import contract as keras_contract
@@ -47,7 +48,11 @@ class Keras(Adapter):
         self.runtime = f"{__name__}.runtime.keras3" + ("" if backend == "torch" else f"_{backend}")
 
     def contract(self, versions: Mapping[str, str]) -> Contract:
-        return keras_contract.keras3(versions["keras"], self.backend)
+        usages = keras_contract.usages(versions["keras"], self.backend, self.usages)
+        return replace(keras_contract.keras3(versions["keras"], self.backend), usages=usages)
+
+    def makers(self, setup: Setup) -> dict[str, Code]:
+        return {"new_optimizer": keras_parts.maker(setup.optimizer)}
 
     def definitions(self, setup: Setup) -> str:
         return block(

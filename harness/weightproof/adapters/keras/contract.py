@@ -7,7 +7,7 @@ from packaging.version import Version
 
 from weightproof.adapters.keras import mirroring
 from weightproof.program import operations as ops
-from weightproof.program.contract import Contract, Layout, Route, Sharding
+from weightproof.program.contract import Contract, Layout, Route, Sharding, UsageEntry
 from weightproof.program.dialect import Dialect
 from weightproof.program.history import OPTIMIZER_COMPONENTS
 from weightproof.program.words import (
@@ -116,7 +116,7 @@ SHARED_CLONE = _copy(
 
 WORDS = (
     SETUP_WORDS
-    | operation_words(*OPERATIONS.keys() - {"copy", "monitored_fit"})
+    | operation_words(*OPERATIONS.keys() - {"copy", "monitored_fit", "usage"})
     | every("callback", ops.Callback)
     | {"fit.empty", *(f"callback={kind}" for kind in ops.CALLBACKS)}
 ) - {"optimizer.groups"}
@@ -162,6 +162,16 @@ def layouts(keras: str) -> Mapping[str, Layout]:
     apart = Version(keras) >= Version("3.10.0.dev2025050103")
     first = [["ema"], ["accumulator"]] if apart else [["ema", "accumulator"]]
     return {algorithm: [*first, *groups] for algorithm, groups in SLOTS.items()}
+
+
+OF_EACH_BACKEND = ("steps_per_execution", "stateful_rnn", "metrics", "loss_for_each_output")
+"""The usages that run on every backend. The code of the others is the same on all."""
+
+
+def usages(version: str, backend: str, every: Mapping[str, UsageEntry]) -> Mapping[str, UsageEntry]:
+    """What they promise has been checked against the releases from 3.15 on."""
+    names = every if backend == "torch" else OF_EACH_BACKEND
+    return {name: every[name] for name in names if Version(version).release >= (3, 15)}
 
 
 def keras3(version: str, backend: str) -> Contract:

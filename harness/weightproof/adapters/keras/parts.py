@@ -102,6 +102,14 @@ def schedule(part: Part, rate: float) -> Code:
     return call(f"{prefix}.{part.kind}", **part.arguments, **part.options)
 
 
+def maker(description: OptimizerSpec) -> Code:
+    """A function that makes the algorithm with its own options, and takes further ones."""
+    algorithm, decay = description.algorithm, description.weight_decay and spec.WEIGHT_DECAY
+    kind = Code(f"keras.optimizers.{ALGORITHMS.get(algorithm.kind, algorithm.kind)}")
+    options = {**algorithm.options, **given(weight_decay=decay)}
+    return call("functools.partial", kind, description.rate, **options)
+
+
 def optimizer(description: OptimizerSpec, *, named: bool = False) -> str:
     """Statements that leave a new optimizer in `optimizer`."""
     algorithm, rate = description.algorithm, description.rate

@@ -3,7 +3,7 @@
 import inspect
 from typing import Any, Dict, Iterator, List, Tuple
 
-from weightproof.adapters.runtime.other_values import other_values
+from weightproof.adapters.runtime.other_values import other_values, sure_value
 
 # Options that change what a class is for, or that the optimizer spec varies by itself.
 LEFT_ALONE = {
@@ -14,23 +14,6 @@ LEFT_ALONE = {
 SET_BY_THE_PROGRAM = {
     *("clipnorm", "clipvalue", "global_clipnorm", "dtype", "ema_overwrite_frequency"),
     *("gradient_accumulation_steps", "last_epoch", "name"),
-}
-OTHER_VALUES = {
-    "activation": "tanh",
-    "bias_regularizer": "l2",
-    "depth_multiplier": 2,
-    "foreach": True,
-    "fused": True,
-    "kernel_constraint": "unit_norm",
-    "kernel_regularizer": "l2",
-    "lora_alpha": 3,
-    "lora_rank": 2,
-    "loss_scale_factor": 2.0,
-    "num_layers": 2,
-    "recurrent_regularizer": "l2",
-    # The defaults of these are so far off that a few steps would never show them.
-    **{"etas": (0.25, 1.5), "step_sizes": (0.03125, 0.125), "t0": 2.0, "anneal_epochs": 3},
-    **{"patience": 1, "pct_start": 0.0625, "step_size_up": 2, "warmup_steps": 2},
 }
 
 
@@ -77,22 +60,11 @@ def guesses(cls: Any, known: Dict[str, Any], given: str = "") -> Iterator[Dict[s
 
 
 def options(cls: Any, arguments: Dict[str, Any]) -> Dict[str, Any]:
-    """A value other than the default for each option where one can be made up."""
-    found: Dict[str, Any] = {}
-    for p in parameters(cls):
-        if p.name in LEFT_ALONE or p.name in arguments or p.name.startswith("_"):
-            continue
-        if p.name in OTHER_VALUES:
-            found[p.name] = OTHER_VALUES[p.name]
-        elif isinstance(p.default, bool):
-            found[p.name] = not p.default
-        elif isinstance(p.default, float) and p.name in ("eps", "epsilon"):
-            found[p.name] = 0.0078125
-        elif isinstance(p.default, float) and abs(p.default) <= 64:
-            found[p.name] = p.default * 0.75 or 0.25
-        elif p.name in ("momentum", "dampening"):
-            found[p.name] = 0.5
-    return found
+    """A value other than the default for each option that has a sure one."""
+    free = [
+        p for p in parameters(cls) if p.name not in {*LEFT_ALONE, *arguments} and p.name[0] != "_"
+    ]
+    return {p.name: value for p in free for value in sure_value(p)}
 
 
 def survey(module: Any, base: type, describe: Any, left_out: List[str]) -> List[Dict[str, Any]]:
@@ -112,9 +84,10 @@ def survey(module: Any, base: type, describe: Any, left_out: List[str]) -> List[
 def with_options(cls: Any, listing: Dict[str, Any]) -> Dict[str, Any]:
     usual = options(cls, listing["arguments"])
     taken = {*usual, *listing["arguments"], *LEFT_ALONE, *SET_BY_THE_PROGRAM}
-    further = other_values(cls, [p for p in parameters(cls) if p.name not in taken])
-    further = {name: value for name, value in further.items() if value is not None}
-    return dict(listing, options=usual, further=further)
+    guessed = other_values(cls, [p for p in parameters(cls) if p.name not in taken])
+    further = {name: values[0] for name, values in guessed.items() if values}
+    choices = [(name, value) for name, values in guessed.items() for value in values[1:]]
+    return dict(listing, options=usual, further=further, choices=choices)
 
 
 def listings_of(by_role: Dict[str, List[Any]]) -> Dict[str, Any]:

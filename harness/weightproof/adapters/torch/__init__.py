@@ -2,12 +2,15 @@
 
 from collections.abc import Mapping
 
+from packaging.version import Version
+
 from weightproof.adapters.adapter import Adapter
 from weightproof.adapters.source import Code, batch, block, call, given, lines, probe
 from weightproof.adapters.torch.public import TorchApi
 from weightproof.adapters.torch.statements import (
     MODEL,
     callable_model,
+    makers,
     model_source,
     optimizer_source,
     train_step,
@@ -126,7 +129,12 @@ class Torch(Adapter):
             guards=GUARDS,
             sweep_words=frozenset({INSPECTED}),
             published="torch",
+            # What they promise has been checked against the releases from this one on.
+            usages=self.usages if Version(versions["torch"]).release >= (2, 13) else {},
         )
+
+    def makers(self, setup: Setup) -> dict[str, Code]:
+        return makers(setup.optimizer)
 
     def definitions(self, setup: Setup) -> str:
         build = block(

@@ -69,8 +69,22 @@ def model_source(model: ModelSpec) -> str:
     )
 
 
-def _scheduler(part: Part) -> Code:
-    optimizer = Code("run.optimizer")
+def makers(optimizer: OptimizerSpec) -> dict[str, Code]:
+    """Functions that make the program's optimizer and scheduler, and take further options."""
+    algorithm, decay = optimizer.algorithm, optimizer.weight_decay and spec.WEIGHT_DECAY
+    options = {"lr": optimizer.rate, **algorithm.options, **given(weight_decay=decay)}
+    made = {"new_optimizer": call("functools.partial", _class_of(algorithm), **options)}
+    if optimizer.schedule:
+        scheduler = _scheduler(optimizer.schedule, Code("optimizer")).removesuffix(")")
+        made["new_scheduler"] = Code(f"lambda optimizer, **options: {scheduler}, **options)")
+    return made
+
+
+def _class_of(algorithm: Part) -> Code:
+    return Code(Part(kind=ALGORITHMS.get(algorithm.kind, algorithm.kind)).named_in("torch.optim"))
+
+
+def _scheduler(part: Part, optimizer: Code) -> Code:
     if part.kind == "exponential":
         return call("lr_scheduler.ExponentialLR", optimizer, 0.5**0.5)
     if part.kind == "linear":
@@ -92,7 +106,7 @@ def optimizer_source(optimizer: OptimizerSpec, wrapper: str = "") -> str:
         second |= {"weight_decay": 0.0} if optimizer.spare_biases else {}
         parameters = Code(repr([{"params": Code("others")}, second]))
     algorithm = optimizer.algorithm
-    kind = Code(Part(kind=ALGORITHMS.get(algorithm.kind, algorithm.kind)).named_in("torch.optim"))
+    kind = _class_of(algorithm)
     made = call(
         wrapper or kind,
         parameters,
@@ -101,8 +115,8 @@ def optimizer_source(optimizer: OptimizerSpec, wrapper: str = "") -> str:
         **algorithm.options,
         **given(weight_decay=optimizer.weight_decay and spec.WEIGHT_DECAY),
     )
-    scheduler = optimizer.schedule and f"run.scheduler = {_scheduler(optimizer.schedule)}"
-    return lines(grouping, f"run.optimizer = {made}", scheduler)
+    scheduler = optimizer.schedule and _scheduler(optimizer.schedule, Code("run.optimizer"))
+    return lines(grouping, f"run.optimizer = {made}", scheduler and f"run.scheduler = {scheduler}")
 
 
 def training_state(

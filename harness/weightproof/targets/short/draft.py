@@ -148,7 +148,7 @@ class _Writer:
         if not self.exact:  # Seeded only once, each new model has other weights.
             first, seeding, rest = steps.partition("keras.utils.set_random_seed(0)\n")
             steps = first + seeding + re.sub(r" *keras.utils.set_random_seed\(0\)\n", "", rest)
-        steps = lines("folder + " in steps and "folder = tempfile.mkdtemp()", steps)
+        steps = lines(re.search(r"\bfolder\b", steps) and "folder = tempfile.mkdtemp()", steps)
         steps = _with_data(steps, api)
         needed = syntax.parse(library.needed_by(steps)[1]).body
         kept = [node for node in needed if api.in_place_of(ast.unparse(node)) != ""]

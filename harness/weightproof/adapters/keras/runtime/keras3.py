@@ -2,6 +2,7 @@
 
 import contextlib  # noqa: F401
 import copy  # noqa: F401
+import importlib.util
 import inspect
 import pickle  # noqa: F401
 from typing import Any, Dict, List
@@ -10,7 +11,10 @@ import keras
 
 from weightproof.adapters.keras.runtime.assemblies import assemblies  # noqa: F401
 from weightproof.adapters.keras.runtime.catalogue import catalogue  # noqa: F401
+from weightproof.adapters.keras.runtime.layer_usages import usage_containers  # noqa: F401
 from weightproof.adapters.keras.runtime.monitoring import course_of_fit  # noqa: F401
+from weightproof.adapters.keras.runtime.optimizer_usages import usage_kinds_of_rate  # noqa: F401
+from weightproof.adapters.keras.runtime.saving_usages import usage_partial_load  # noqa: F401
 from weightproof.adapters.keras.runtime.shelf import spare_parts  # noqa: F401
 from weightproof.adapters.keras.runtime.users import user_layers  # noqa: F401
 from weightproof.adapters.runtime.defaults import versions_of
@@ -37,6 +41,10 @@ def missing() -> List[str]:
     }
     for word in ("swap_ema", "callback=swap_ema", "callback=swap_ema_on_epoch"):
         there[word] = hasattr(keras.callbacks, "SwapEMAWeights")
+    for word in ("usage=adapted_layers", "usage=feature_space"):  # These layers compute in it.
+        there[word] = importlib.util.find_spec("tensorflow") is not None
+    for word in ("usage=several_optimizers", "usage=callbacks_on_several_optimizers"):
+        there[word] = hasattr(keras.optimizers, "MultiOptimizer")
     return [word for word, present in there.items() if not present]
 
 

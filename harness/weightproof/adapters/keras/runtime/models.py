@@ -142,6 +142,10 @@ class Holder(keras.layers.Layer):
     def call(self, x: Any) -> Any:
         return self.inner()(x)
 
+    def compute_output_shape(self, input_shape: Any) -> Any:
+        """Otherwise Keras on torch runs two batches of over 80, which takes some layers minutes."""
+        return input_shape
+
     def get_config(self) -> Any:
         layer = keras.layers.serialize(self.inner())
         return {**super().get_config(), "layer": layer, "container": self.container}

@@ -13,7 +13,6 @@ from weightproof.adapters.keras.runtime.catalogue import (
 from weightproof.adapters.runtime.other_values import other_values
 from weightproof.adapters.runtime.settings import attribute_settings, flattened
 from weightproof.adapters.runtime.signatures import (
-    OTHER_VALUES,
     guesses,
     parameters,
     subclasses,
@@ -112,26 +111,22 @@ def spare_parts() -> Dict[str, Any]:
             except Exception:
                 set_aside.append(name)
                 continue
-            offered = other_values(
-                cls, [p for p in parameters(cls) if p.name not in [*arguments, "autocast"]]
-            )
-            offered.update(
-                {
-                    key: OTHER_VALUES[key]
-                    for key in offered
-                    if offered[key] is None and key in OTHER_VALUES
-                }
-            )
+            offered = best_values(cls, [*arguments, "autocast"])
             offered.update(EVERY_LAYER_TAKES if family == "layers" else {})
             groups = accepted_together(cls, arguments, offered)
             part = {"family": family, "kind": name, "arguments": arguments}
             parts += [dict(part, options=group) for group in groups]
             set_aside += [f"{name}.{key}" for key in offered if not any(key in g for g in groups)]
-    asked = [p for p in parameters(keras.Model.compile) if p.name not in COMPILED_BY_THE_PROGRAM]
-    offered = {**other_values(keras.Model.compile, asked), **COMPILE_VALUES}
+    offered = {**best_values(keras.Model.compile, COMPILED_BY_THE_PROGRAM), **COMPILE_VALUES}
     set_aside += [f"compile.{key}" for key, value in offered.items() if value is None]
     options = {key: value for key, value in offered.items() if value is not None}
     return {"parts": parts, "compile_options": options, "set_aside": set_aside}
+
+
+def best_values(cls: Any, without: Any) -> Dict[str, Any]:
+    """`None` stands for no idea."""
+    found = other_values(cls, [p for p in parameters(cls) if p.name not in without])
+    return {name: next(iter(values), None) for name, values in found.items()}
 
 
 def constructs(cls: Any, arguments: Dict[str, Any]) -> bool:

@@ -124,12 +124,12 @@ class WithSparseAdam(torch.optim.SparseAdam):
         return super().step()
 
 
-def WithLambdaLR(optimizer: Any) -> Any:
-    return lr_scheduler.LambdaLR(optimizer, functools.partial(pow, 0.75))
+def WithLambdaLR(optimizer: Any, last_epoch: int = -1) -> Any:
+    return lr_scheduler.LambdaLR(optimizer, functools.partial(pow, 0.75), last_epoch)
 
 
-def WithMultiplicativeLR(optimizer: Any) -> Any:
-    return lr_scheduler.MultiplicativeLR(optimizer, lambda step: 0.75)
+def WithMultiplicativeLR(optimizer: Any, last_epoch: int = -1) -> Any:
+    return lr_scheduler.MultiplicativeLR(optimizer, lambda step: 0.75, last_epoch)
 
 
 def two_phases(optimizer: Any) -> Any:
@@ -144,8 +144,8 @@ def WithChainedScheduler(optimizer: Any) -> Any:
     return lr_scheduler.ChainedScheduler(two_phases(optimizer))
 
 
-def WithSWALR(optimizer: Any, anneal_epochs: int = 10) -> Any:
-    return swa_utils.SWALR(optimizer, 0.01, anneal_epochs)
+def WithSWALR(optimizer: Any, anneal_epochs: int = 10, last_epoch: int = -1) -> Any:
+    return swa_utils.SWALR(optimizer, 0.01, anneal_epochs, last_epoch=last_epoch)
 
 
 class WithReduceLROnPlateau(lr_scheduler.ReduceLROnPlateau):
@@ -158,6 +158,36 @@ class WithReduceLROnPlateau(lr_scheduler.ReduceLROnPlateau):
         super().step([3.0, 2.0, 2.5, 2.5, 2.5, 1.0, 1.5, 1.5, 1.5][self.last_epoch % 9])
 
 
+class Decay:
+    """A function with state, which a scheduler's state dict holds."""
+
+    def __init__(self) -> None:
+        self.calls = 0
+
+    def __call__(self, step: float) -> float:
+        self.calls += 1
+        return 0.875**self.calls
+
+
+def WithStatefulLambdaLR(optimizer: Any, last_epoch: int = -1) -> Any:
+    return lr_scheduler.LambdaLR(optimizer, Decay(), last_epoch)
+
+
+def WithStatefulMultiplicativeLR(optimizer: Any, last_epoch: int = -1) -> Any:
+    return lr_scheduler.MultiplicativeLR(optimizer, Decay(), last_epoch)
+
+
+def WithStatefulCyclicLR(optimizer: Any, last_epoch: int = -1) -> Any:
+    options = {"scale_fn": Decay(), "cycle_momentum": False, "last_epoch": last_epoch}
+    return lr_scheduler.CyclicLR(optimizer, 0.01, 0.1, 2, **options)
+
+
+def WithOneCycleOfEpochs(optimizer: Any, last_epoch: int = -1) -> Any:
+    return lr_scheduler.OneCycleLR(
+        optimizer, 0.1, epochs=4, steps_per_epoch=4, last_epoch=last_epoch
+    )
+
+
 def assemblies() -> Any:
     by_role: Dict[str, List[Any]] = {
         "layers": [
@@ -168,7 +198,8 @@ def assemblies() -> Any:
         "algorithms": [WithMuon, WithLBFGS, WithSparseAdam],
         "schedules": [
             *(WithLambdaLR, WithMultiplicativeLR, WithSequentialLR, WithChainedScheduler),
-            *(WithSWALR, WithReduceLROnPlateau),
+            *(WithSWALR, WithReduceLROnPlateau, WithOneCycleOfEpochs),
+            *(WithStatefulLambdaLR, WithStatefulMultiplicativeLR, WithStatefulCyclicLR),
         ],
     }
     return listings_of(by_role)

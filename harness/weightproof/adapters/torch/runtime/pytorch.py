@@ -12,6 +12,8 @@ from weightproof.adapters.runtime.defaults import flat, versions_of
 from weightproof.adapters.runtime.settings import attribute_settings, flattened
 from weightproof.adapters.torch.runtime.assemblies import assemblies  # noqa: F401
 from weightproof.adapters.torch.runtime.models import read, weights_of
+from weightproof.adapters.torch.runtime.module_usages import usage_attributes  # noqa: F401
+from weightproof.adapters.torch.runtime.schedule_usages import usage_averaging  # noqa: F401
 from weightproof.adapters.torch.runtime.users import user_layers  # noqa: F401
 
 
