@@ -26,7 +26,7 @@ def target(version):
 
 @pytest.mark.parametrize("version", ["3.0.3"])
 def test_the_sweep_asks_nothing_of_a_release_that_it_lacks(target):
-    planned = target._plan_sweep(0)
+    planned = target.source_of_programs.planned(0)
     fits = [p for p in planned if isinstance(p.operations[0], MonitoredFit)]
 
     assert fits

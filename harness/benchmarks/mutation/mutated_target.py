@@ -37,10 +37,10 @@ class MutatedTarget(Target):
             raise SystemExit(reply.error.traceback)
         self.runner.source_of.cache_clear()
 
-    def _plan_sweep(self, seed: int) -> list[Program]:
+    def sweep_of_release(self, seed: int) -> tuple[list[Program], Sequence[str]]:
         """It is planned once, so one mutant must not keep a class from the others."""
         self.plant([])
-        return super()._plan_sweep(seed)
+        return super().sweep_of_release(seed)
 
 
 @cache

@@ -10,7 +10,7 @@ from weightproof.program.operations import Load, Program, Save, Train
 from weightproof.program.plan import plan
 from weightproof.program.spec import Layer, ModelSpec
 from weightproof.results.records import Explanation, Witness
-from weightproof.search.findings import STEERING, Entry, Findings
+from weightproof.search.findings import Entry, Findings
 from weightproof.search.patterns import Pattern
 from weightproof.search.reduce import Reduction, reduce
 from weightproof.search.subject import Edit, Examination, Failure
@@ -50,15 +50,6 @@ def test_a_consequence_is_explained_only_beside_its_cause():
     known.consequences.append(Pattern(effect.symptom))
     assert findings.match(effect, [cause, effect]) is known
     assert findings.match(effect, [effect]) is None
-
-
-def test_a_stored_finding_is_avoided_until_programs_like_it_turn_out_to_pass():
-    findings = Findings()
-    known = findings.add(entry(failure("slot", "load", "route=h5")))
-    assert findings.avoidance(frozenset({"load"})) == 0
-    assert findings.avoidance(frozenset({"load", "route=h5"})) == STEERING
-    known.chances = 9
-    assert findings.avoidance(frozenset({"load", "route=h5"})) == pytest.approx(STEERING / 10)
 
 
 def test_reduction_follows_a_failure_whose_component_changed_on_the_way():

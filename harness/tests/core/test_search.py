@@ -72,13 +72,6 @@ def test_a_known_finding_passes_the_gate_and_its_cost_is_counted(known):
     assert results.exit_status == 0
 
 
-def test_no_known_finding_steers_the_search_past_its_opening(known, monkeypatch):
-    monkeypatch.setattr("weightproof.search.findings.STEERING", 1.0)
-    results = search("ForgetsAverages", known, programs=1).results
-    assert all(results.targets[0].checks[oracle] for oracle in ("ema-persistence", "reassignment"))
-    assert results.findings[0].occurrences == 1
-
-
 def test_a_known_finding_that_is_gone_is_fixed(known):
     statuses = {f.oracle: f.status for f in search("ForgetsSlots", known).results.findings}
     assert statuses == {"ema-persistence": "fixed", "slot-order": "new"}

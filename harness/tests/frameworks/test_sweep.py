@@ -7,7 +7,6 @@ import pytest
 from weightproof.adapters import registry
 from weightproof.known.bugs import SourceEdit
 from weightproof.program.spec import Part
-from weightproof.results.records import TargetResult
 from weightproof.targets import script
 from weightproof.targets.target import Target
 from weightproof.workers.environment import Environment
@@ -23,7 +22,7 @@ def target():
 
 @pytest.fixture(scope="module")
 def planned(target):
-    return target._plan_sweep(0)
+    return target.source_of_programs.planned(0)
 
 
 def first_with(planned, kind, *options):
@@ -127,20 +126,3 @@ def test_an_option_that_a_constructor_drops_is_caught(target, planned):
     assert failure.summary.startswith("Adamax.foreach was given as True, but is None")
     assert scripts[0].endswith("np.testing.assert_equal(got, True)\n")
     assert [script.run(runner, source) for source in scripts] == [0, 0]
-
-
-def test_the_code_that_ran_is_counted_and_what_has_changed_since_goes_first(target):
-    target.examine(next(target.programs(0)))
-    result = target.annotate(TargetResult(name="torch"))
-    reached = {row.file: row.reached for row in result.code}
-    assert reached["optim/adam.py"] > 20
-    assert reached["optim/lbfgs.py"] == 0
-
-    def since(row):
-        digest = "another" if row.file == "optim/rprop.py" else row.digest
-        return row.model_copy(update={"digest": digest})
-
-    target.earlier = TargetResult(name="torch", code=tuple(map(since, result.code)))
-    kinds = [program.optimizer.algorithm.kind for program in target._plan_sweep(0)]
-    assert set(kinds[: kinds.count("Rprop")]) == {"Rprop"}
-    assert kinds.index("ASGD") < kinds.index("Adam")

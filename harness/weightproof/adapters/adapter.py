@@ -37,8 +37,6 @@ class Adapter(Platform, ABC):
     """The source that a process ends with, such as waiting for a save in the background."""
     quick_sweep: int = 0
     """How many programs of the sweep the commit profile has time for."""
-    code_for_state: Mapping[str, str] = {}
-    """For globs of files in its first package, a pattern for the functions that handle state."""
     imports: Mapping[str, str] = {}
     """By kind, the source that defines each of the user's own classes."""
     optimizer_keywords: tuple[str, ...] = ()

@@ -2,11 +2,13 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from itertools import groupby
 from pathlib import Path
 
 from weightproof.changes.source import ChangedCode, changed_code
 from weightproof.targets.host import Host
+from weightproof.workers.worker import Snippet
 
 FUNCTIONS_LISTED = 12
 
@@ -34,6 +36,14 @@ class ChangedLines:
         question = f"folders_of({change.platform.packages!r})"
         old, new = (map(Path, host.ask(question)) for host in (base, change))
         return cls([code for pair in zip(old, new, strict=True) for code in changed_code(*pair)])
+
+    @contextmanager
+    def following(self, host: Host) -> Iterator[set[Line]]:
+        """Afterwards, the set has the lines of the changed functions that have run meanwhile."""
+        host.worker.run([Snippet(f"follow_code({self.followed!r})")])
+        yield (lines := set[Line]())
+        (reply,) = host.worker.run([Snippet("", "lines_run()")])
+        lines.update(map(tuple, reply.value or ()))
 
     def count(self, lines: set[Line]) -> int:
         """Note what a program has run. Returns how often its rarest changed line has run, or 0."""

@@ -13,7 +13,6 @@ from weightproof.models.program import ModelProgram, Recipe
 from weightproof.models.subject import WholeModels
 from weightproof.results.records import BEHAVIOUR, TargetResult
 from weightproof.search.subject import Failure, SubjectInfo
-from weightproof.targets import reach
 from weightproof.targets.host import Host
 from weightproof.workers.environment import Environment
 
@@ -54,9 +53,9 @@ class ChangedModels(WholeModels):
     def run(self, host: Host, program: ModelProgram, recipe: Recipe) -> History:
         if host is self._base or not self._lines.followed:
             return super().run(host, program, recipe)
-        with reach.jumps_in(host, self._lines.followed) as jumps:
+        with self._lines.following(host) as lines:
             events = super().run(host, program, recipe)
-        self._lines.count({(file, line) for file, _, line in jumps})
+        self._lines.count(lines)
         return events
 
     def judge(self, program: ModelProgram, recipe: Recipe, events: History) -> judge.Judgement:

@@ -18,13 +18,16 @@ from weightproof.program.history import History
 from weightproof.program.operations import Program
 from weightproof.results.records import BEHAVIOUR, TargetResult
 from weightproof.search.subject import Edit, Examination, Failure, SubjectInfo
-from weightproof.targets import generator, reach, script, sweep
+from weightproof.targets import generator, script, sweep
 from weightproof.targets.coverage import Coverage
 from weightproof.targets.failure import Observation
 from weightproof.targets.runner import Runner
 from weightproof.targets.subject import FrameworkSubject
 from weightproof.targets.target import LOCAL_ORACLES
 from weightproof.workers.environment import Environment
+
+TRACED = frozenset({"model.mode=compiled", "predict.via=export"})
+"""With these words, a compiler would also trace the function that follows the lines."""
 
 
 class Change(FrameworkSubject):
@@ -122,12 +125,13 @@ class Change(FrameworkSubject):
     def _run(self, program: Program) -> tuple[History, bool]:
         """Its run on the change, and whether that has met nothing that differs from the base."""
         follows, self._to_follow = program is self._to_follow, None
-        if not (follows and self._steering.changed.followed and reach.can_follow(program)):
+        changed = self._steering.changed
+        if not (follows and changed.followed and words.of_program(program).isdisjoint(TRACED)):
             return self.runner.run(program), False
-        with reach.jumps_in(self.runner, self._steering.changed.followed) as jumps:
+        with changed.following(self.runner) as lines:
             history = self.runner.run(program)
-        self._steering.has_run(program, {(file, line) for file, _, line in jumps})
-        return history, self._steering.changed.is_all_followed and not jumps
+        self._steering.has_run(program, lines)
+        return history, changed.is_all_followed and not lines
 
     def _first_change(self, program: Program, new: History, old: History) -> Violation | None:
         if next(judge.differences(new, old), None) is None:

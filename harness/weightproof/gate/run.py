@@ -87,10 +87,6 @@ class Gate:
             effort = replace(effort, jobs=settings.jobs)
         elif settings.budget is None:  # Threads steer by each other's findings, in no fixed order.
             requests = [replace(r, divisible=r.divisible and not r.has_one_order) for r in requests]
-        last = {
-            target.name: target for run in self._history.runs.values() for target in run.targets
-        }
-        requests = [replace(request, earlier=last.get(request.name)) for request in requests]
         relay = _Relay(observer or Observer(), judged, on_finding)
         outcome = judged(Search(requests, effort, self._stored, relay).run())
         if canary and not canary.caught:

@@ -30,7 +30,6 @@ NAMES_IN_A_LINE = 40
 class WholeModels(Subject[ModelProgram]):
     kind: ClassVar[SubjectKind] = "model"
     program_type = ModelProgram
-    steered = False
 
     def __init__(
         self,

@@ -303,7 +303,7 @@ class Grid(Record):
 
 
 class CodeCoverage(Record):
-    """Of the functions that handle state in one file of a framework."""
+    """Of the functions for state in one file of a framework. Only stored results have it."""
 
     file: str
     digest: str

@@ -63,7 +63,6 @@ class Request:
     """Why it cannot run, if that is known beforehand. It then takes no share of the budget."""
     weight: float = 1
     """Its share of the budget. A subject with slow programs needs more time for as many."""
-    earlier: TargetResult | None = None
     source: str = ""
     has_base: bool = False
     """What fails on the base too is passed over, so the shipped bugs need no telling apart."""
@@ -203,8 +202,7 @@ class Search:
                 return
             subject, tally = state.request.open(), Tally()
             subject.on_status = partial(self._observer.status, state.request.name)
-            subject.on_warning, subject.earlier = self._observer.warning, state.request.earlier
-            subject.deadline = deadline
+            subject.on_warning, subject.deadline = self._observer.warning, deadline
             state.subjects.append(subject)
             state.tallies.append(tally)
         total = self._effort.programs

@@ -11,9 +11,6 @@ from weightproof.results.records import Explanation, Finding, Kind, Status, Witn
 from weightproof.search.patterns import Pattern, gist
 from weightproof.search.subject import Failure, P, Subject
 
-STEERING = 0.8
-"""The share of programs left out among those that are certain to show a finding again."""
-
 REPAIR_NOT_USED = "repair not used"
 
 
@@ -37,8 +34,6 @@ class Entry:
     details: dict[str, str] = field(default_factory=dict)
     seconds_to_find: float | None = None
     occurrences: int = 0
-    chances: int = 0
-    """Generated programs that had every feature it needs."""
     consequences: list[Pattern] = field(default_factory=list)
     """What it leads to. Other bugs can lead there too, so these count only where it shows too."""
 
@@ -182,20 +177,6 @@ class Findings:
 
     def match(self, failure: Failure, others: Sequence[Failure] = ()) -> Entry | None:
         return next((e for e in self._told_by_pattern() if e.explains(failure, others)), None)
-
-    def within_reach(self, features: frozenset[str]) -> list[Entry]:
-        """The findings that a program with these features could show again."""
-        return [
-            entry
-            for entry in self._told_by_pattern()
-            if any(p.symptom.needs and not p.lacking(features) for p in entry.patterns)
-        ]
-
-    def avoidance(self, features: frozenset[str]) -> float:
-        """How likely a program is to be left out, by how often similar ones showed a finding."""
-        # A stored finding has its witness for one hit, so a short run need not learn it anew.
-        rates = [max(1, e.occurrences) / (e.chances + 1) for e in self.within_reach(features)]
-        return STEERING * min(1.0, max(rates, default=0.0))
 
     def _told_by_pattern(self) -> list[Entry]:
         """Fixed and flaky findings explain nothing, so that they cannot hide a live bug."""

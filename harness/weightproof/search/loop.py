@@ -1,7 +1,6 @@
 """One thread's search of one subject: generate, run, attribute, reduce and confirm."""
 
 import math
-import random
 import time
 import traceback
 from collections import Counter
@@ -101,8 +100,7 @@ class SearchLoop(Generic[P]):
             self._guarded(program, counted=False)
 
     def search(self, seed: int, limit: int | None) -> None:
-        steering, required = random.Random(seed), self.info.required
-        programs = self.subject.programs(seed)
+        required, programs = self.info.required, self.subject.programs(seed)
         while (limit is None or self.tally.programs < required + limit) and not self.is_stopped():
             if time.monotonic() >= self.deadline:
                 if (done := self.tally.programs) < required:
@@ -113,12 +111,6 @@ class SearchLoop(Generic[P]):
                 return
             if (program := next(programs, None)) is None:
                 return
-            features = self.subject.features(program) if self.subject.steered else frozenset()
-            avoided = steering.random() < self.findings.avoidance(features)
-            if avoided and self.tally.programs >= max(1, required):  # The first tries every oracle.
-                continue
-            for entry in self.findings.within_reach(features):
-                entry.chances += 1
             self._guarded(program, counted=True)
             self.on_program()
             if self.tally.programs == 1:

@@ -99,15 +99,12 @@ class Subject(ABC, Generic[P]):
     name: str
     source: str = ""
     """Where its code is, if other code may have the same name. It goes into the ids."""
-    steered: ClassVar[bool] = True
-    """Whether a program may be left out because it is likely to show a finding again."""
 
     on_status: Callable[[str], None] = staticmethod(lambda text: None)
     on_warning: Callable[[str], None] = staticmethod(lambda text: None)
     """The engine sets these. A status says what takes long; a warning cannot wait for the end."""
-    earlier: TargetResult | None = None
     deadline = math.inf
-    """The engine sets these too: the last result in the history, and when the budget ends."""
+    """When the budget ends. The engine sets this too."""
 
     @abstractmethod
     def start(self) -> SubjectInfo:

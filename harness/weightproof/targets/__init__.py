@@ -7,9 +7,10 @@ from weightproof.adapters import registry
 from weightproof.adapters.adapter import Adapter
 from weightproof.adapters.reference import Reference
 from weightproof.search.engine import Request
-from weightproof.targets import sweep, users
+from weightproof.targets import users
 from weightproof.targets.generator import Vocabulary
 from weightproof.targets.host import absence
+from weightproof.targets.sources import SweepProgress
 from weightproof.targets.target import Target
 from weightproof.workers.environment import Environment
 
@@ -35,7 +36,7 @@ def requests(
             vocabulary,
             catalogue=catalogue,
             references=references,
-            progress=sweep.SweepProgress(),
+            progress=SweepProgress(),
         )
         absent = absence(adapter, environment)
         return Request(adapter.name, target, bool(names), absent=absent, weight=adapter.slowness)

@@ -1,7 +1,7 @@
 """The endless stream of programs for one contract."""
 
 import random
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Literal
 
 from weightproof.program import operations as ops
@@ -44,23 +44,15 @@ def opening(contract: Contract, seed: int) -> Program:
 
 
 def programs(
-    contract: Contract,
-    vocabulary: Vocabulary,
-    coverage: Coverage,
-    seed: int,
-    branches: Callable[[], int] = lambda: 0,
+    contract: Contract, vocabulary: Vocabulary, coverage: Coverage, seed: int
 ) -> Iterator[Program]:
-    """A swarm is drawn from again for as long as it adds to the `branches` that have run."""
     chance = random.Random(seed)
     while vocabulary == "basic":
         yield from sample(strategies.basic(contract.vocabulary), chance.getrandbits(32), 10)
     yield opening(contract, chance.randrange(50))
     placing = random.Random(f"placement {seed}")
-    swarm, branches_before = None, 0
     while True:
-        if swarm is None or branches() == branches_before:
-            swarm = Swarm.of(contract, chance, coverage)
-        branches_before = branches()
+        swarm = Swarm.of(contract, chance, coverage)
         drawn = sample(strategies.full(swarm), chance.getrandbits(32), DRAWN_PER_SWARM)
         drawn = [placement.varied(program, contract, swarm, placing) for program in drawn]
         pruned = [without_skipped(program, contract) for program in drawn]

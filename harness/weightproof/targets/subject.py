@@ -11,7 +11,7 @@ from weightproof.program.plan import plan, without_skipped
 from weightproof.program.spec import USER_PREFIX, Layer
 from weightproof.results.records import Explanation
 from weightproof.search.subject import Edit, Failure, Subject
-from weightproof.targets import backend_sweep, explain, simplify, sweep
+from weightproof.targets import explain, simplify, sweep
 from weightproof.targets.failure import Observation
 from weightproof.targets.runner import Runner
 
@@ -36,7 +36,7 @@ class FrameworkSubject(Subject[Program]):
         """Its programs, and the classes and options that had to be set aside."""
         first = self._runners[0]
         if not first.contract.sweep_words:
-            return backend_sweep.programs(first.contract, seed), ()
+            return sweep.of_backend(first.contract, seed), ()
         has_spare = words.SPARE in first.contract.sweep_words
         spare = sweep.SpareParts.model_validate(first.ask("spare_parts()") if has_spare else {})
         return sweep.of_release(self.contract(catalogued=True), spare, seed), spare.set_aside

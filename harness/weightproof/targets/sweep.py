@@ -1,10 +1,8 @@
 """The programs that leave nothing to luck: every class and every option, through a load."""
 
 import random
-import threading
-from collections import deque
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from itertools import combinations, groupby
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import combinations, groupby, product
 from typing import Any, TypeVar, get_args
 
 from weightproof.program import operations as ops
@@ -21,7 +19,6 @@ from weightproof.program.spec import (
     Part,
     Spare,
 )
-from weightproof.targets.reach import Reach
 
 T = TypeVar("T")
 AnyPart = TypeVar("AnyPart", bound=Part)
@@ -76,47 +73,6 @@ class SpareParts(Data):
     """The classes and options for which no value could be guessed that the release takes."""
 
 
-class SweepProgress:
-    """How far the sweep of one target has come. All loops that search the target share it."""
-
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._waiting: deque[Program] | None = None
-        self.done = 0
-        self.reach = Reach()
-        self.set_aside: list[str] = []
-
-    def next(self, plan: Callable[[], Sequence[Program]]) -> Program | None:
-        with self._lock:
-            self._waiting = deque(plan()) if self._waiting is None else self._waiting
-            self.done += bool(self._waiting)
-            return self._waiting.popleft() if self._waiting else None
-
-    def refused(self, program: Program, why: str) -> None:
-        """Its pieces are tried next, so that one bad guess costs no other option its turn."""
-        with self._lock:
-            assert self._waiting is not None
-            self._waiting.extendleft(smaller := pieces(program))
-            if not smaller:
-                self.set_aside.append(f"{', '.join(_guesses_in(program))} ({why[:80]})")
-
-    def notes(self) -> list[str]:
-        if self._waiting is None:
-            return ["The sweep was not started."]
-        total = self.done + len(self._waiting)
-        return [f"The sweep ran {self.done} of its {total} programs."]
-
-    def not_checked(self) -> list[str]:
-        told = "The sweep found no value that this release takes for"
-        return [f"{told}: {'; '.join(dict.fromkeys(self.set_aside))}."] if self.set_aside else []
-
-
-def _guesses_in(program: Program) -> list[str]:
-    parts = [part for part in program.parts if part.catalogued]
-    found = [".".join([part.kind, *part.options]) for part in parts]
-    return found + [f"compile.{option}" for option in program.model.compile_options]
-
-
 def of_release(contract: Contract, spare: SpareParts, seed: int) -> list[Program]:
     """The programs that check most in the least time come first, in an order set by the seed."""
     chance, catalogue = random.Random(seed), contract.catalogue
@@ -125,7 +81,8 @@ def of_release(contract: Contract, spare: SpareParts, seed: int) -> list[Program
     stock = [entry for entry in catalogue.layers if not entry.part.assembled]
     layers = [v for entry in stock for v in variants(entry, further=thorough, singly=thorough)]
     stages = [
-        [*_of_spare_parts(contract, spare.parts), *of_usages(contract)],
+        list(_of_spare_parts(contract, spare.parts)),
+        list(_of_usages(contract)),
         [
             *_of_compile_options(contract, spare.compile_options),
             *_of_routes(contract),
@@ -138,6 +95,20 @@ def of_release(contract: Contract, spare: SpareParts, seed: int) -> list[Program
     ]
     shuffled = [program for stage in stages for program in chance.sample(stage, len(stage))]
     return [program for program in shuffled if not words.unsupported(program, contract)]
+
+
+def of_backend(contract: Contract, seed: int) -> list[Program]:
+    """The short sweep of a target that is too slow for the whole one.
+
+    Keras's classes are the same on every backend, so `keras-torch` sweeps them for all. What each
+    backend implements by itself is tried here: its `fit`, its casts, and its sum over replicas.
+    """
+    chance = random.Random(seed)
+    found = list(_of_distribution(contract, chance))
+    found += [*_of_fits(), *_of_precisions()] if contract.published == "keras" else []
+    found += _of_usages(contract)
+    found = [program.but(model=program.model.but(inspected=False)) for program in found]
+    return [p for p in chance.sample(found, len(found)) if not words.unsupported(p, contract)]
 
 
 def of_user_classes(contract: Contract, seed: int) -> list[Program]:
@@ -299,7 +270,7 @@ def _of_optimizers(contract: Contract, *, singly: bool) -> Iterator[Program]:
     yield from (resumed(ModelSpec(), optimizer) for optimizer in pairs)
 
 
-def of_usages(contract: Contract) -> Iterator[Program]:
+def _of_usages(contract: Contract) -> Iterator[Program]:
     """Those that are about no one optimizer or scheduler."""
     return (Program(operations=(usage,)) for usage in _usages(contract))
 
@@ -331,3 +302,33 @@ def _of_callbacks() -> Iterator[Program]:
         fits = [ops.MonitoredFit(callback=part) for part in parts]
         fits += [ops.MonitoredFit(callback=parts[0], reused=True)] * ("patience" in arguments)
         yield from (Program(operations=(fit,)) for fit in fits)
+
+
+def _of_fits() -> Iterator[Program]:
+    """Each kind after an epoch and after a batch, where the two differ."""
+    callbacks = (
+        ops.Callback(kind=kind, per_batch=per_batch).meaningful(2)
+        for kind, per_batch in product(ops.CALLBACKS, [False, True])
+    )
+    for callback in dict.fromkeys(callbacks):
+        fit = ops.Fit().but(epochs=2, batches=2, callbacks=[callback])
+        yield Program(optimizer=SGD.but(ema="ema" in callback.kind), operations=(fit,))
+
+
+def _of_precisions() -> Iterator[Program]:
+    model = model_of([Layer(name="l0", kind=kind) for kind in spec.LAYERS if kind != "dropout"])
+    for field, precision in words.choices(ModelSpec):
+        if field == "precision":
+            yield resumed(model.but(precision=precision), SGD, steps=1)
+
+
+def _of_distribution(contract: Contract, chance: random.Random) -> Iterator[Program]:
+    """Each switch on several replicas, where too few random programs are distributed to meet it."""
+    if contract.sharding is None or contract.has_replicas:
+        return
+    sizes = [pair for pair in product(contract.sharding.ranks, repeat=2) if max(pair) > 1]
+    extras = [extra for extra in get_args(spec.Extra) if f"extra={extra}" in contract.words]
+    for switch in SWITCHES:
+        saved, loaded = chance.choice(sizes)
+        moved = (ops.Save(), ops.Load().but(ranks=loaded if loaded != saved else 0))
+        yield resumed(ModelSpec().but(ranks=saved, extras=extras), SGD.but(**switch), moved)

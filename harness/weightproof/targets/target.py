@@ -4,11 +4,11 @@ from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from copy import copy
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 
 from weightproof import oracles
 from weightproof.adapters.adapter import Adapter
-from weightproof.errors import BadInput, HarnessFault
+from weightproof.errors import HarnessFault
 from weightproof.known.bugs import SourceEdit
 from weightproof.oracles import no_crash, resume
 from weightproof.oracles.violation import Violation
@@ -18,24 +18,16 @@ from weightproof.program.contract import Contract
 from weightproof.program.history import Error, History
 from weightproof.program.operations import Program
 from weightproof.program.plan import plan
-from weightproof.program.spec import USER_PREFIX, ModelSpec
+from weightproof.program.spec import ModelSpec
 from weightproof.program.twin import twin
 from weightproof.results.records import TargetResult
 from weightproof.search.subject import Edit, Examination, Failure, SubjectInfo
-from weightproof.targets import (
-    backend_sweep,
-    generator,
-    loads,
-    reach,
-    script,
-    strategies,
-    sweep,
-    users,
-)
+from weightproof.targets import generator, loads, script, users
 from weightproof.targets.coverage import Coverage, idle_checks
 from weightproof.targets.failure import Observation, alike
 from weightproof.targets.host import is_in_repair, is_ours
 from weightproof.targets.runner import Runner
+from weightproof.targets.sources import OwnClasses, Release, SweepProgress
 from weightproof.targets.subject import FrameworkSubject
 from weightproof.workers.environment import Environment
 
@@ -58,7 +50,7 @@ class Target(FrameworkSubject):
         *,
         catalogue: bool = True,
         references: Sequence[users.ClassName] = (),
-        progress: sweep.SweepProgress | None = None,
+        progress: SweepProgress | None = None,
     ) -> None:
         """Without `catalogue`, the release's other classes are never drawn, and the sweep is short.
 
@@ -68,92 +60,38 @@ class Target(FrameworkSubject):
             variables = {**environment.variables, "PYTHONDONTWRITEBYTECODE": "1"}
             adapter, environment = copy(adapter), replace(environment, variables=variables)
         super().__init__(adapter.name, Runner(adapter, environment))
-        self._references, self._own = references, cache(self._find_user_classes)
-        self._progress, self._quick = progress or sweep.SweepProgress(), not catalogue
+        self._flags = [word for r in references for word in (f"--{r.role}", r.text)]
+        given = self, vocabulary, not catalogue, progress or SweepProgress()
+        self.source_of_programs = OwnClasses(*given, references) if references else Release(*given)
         self._refusal: tuple[Program, str] | None = None
         """The last program of the sweep that could not take one step, and why."""
-        self._vocabulary = vocabulary
-        self._draws_catalogue = catalogue and vocabulary == "full" and not references
         self._coverage = Coverage()
         self._queued: list[Program] = []
         """Programs that an examination gave reason to try in their own right."""
-        self._to_follow: Program | None = None
         self._unbuildable: dict[str, str] = {}
 
     def start(self) -> SubjectInfo:
         names = [oracle.NAME for oracle in oracles.supported(self.runner.contract)]
-        flags = [word for r in self._references for word in (f"--{r.role}", r.text)]
-        flags += self.runner.environment.flags
-        return SubjectInfo(self.runner.versions, names, flags, self._required())
-
-    def _find_user_classes(self) -> users.UserClasses:
-        found = users.UserClasses(self.runner)
-        if self._references and not self.runner.contract.sweep_words:
-            raise BadInput(
-                f"--layer and --optimizer need torch or a Keras target, not {self.name}."
-            )
-        for reference in self._references:
-            found.add(reference)
-        return found
-
-    def _required(self) -> int:
-        """The programs of the sweep that come on top of any number that was asked for."""
-        if not self._references:
-            return self.runner.adapter.quick_sweep if self._quick and self._sweeps else 0
-        own = self._own()
-        return len(self._plan_sweep(0)) if self._quick else len([*own.layers, *own.algorithms])
+        flags = [*self._flags, *self.runner.environment.flags]
+        return SubjectInfo(self.runner.versions, names, flags, self.source_of_programs.required())
 
     def contract(self, *, catalogued: bool) -> Contract:
-        return self._own().added_to(super().contract(catalogued=catalogued))
+        return self.source_of_programs.extended(super().contract(catalogued=catalogued))
 
     def programs(self, seed: int) -> Iterator[Program]:
-        own, whole = self._own(), self.contract(catalogued=self._draws_catalogue)
-        contract = own.fair_part_of(whole) if self._references else whole
-        offered = Coverage()  # It counts skipped programs too, so that they are not drawn again.
-        drawn = generator.programs(contract, self._vocabulary, offered, seed, self._branches)
-        for program in own.put_into(drawn, seed):
-            offered.add(program)
-            if not (self._references and words.unsupported(program, whole)):
-                yield self._followed(program)
+        for program in self.source_of_programs.drawn(seed):
+            yield program
             while self._queued:
                 yield self._queued.pop()
 
-    def _branches(self) -> int:
-        return self._progress.reach.branches
-
-    def _followed(self, program: Program) -> Program:
-        """Its next run may be followed line by line. Its reductions and repairs never are."""
-        if self._draws_catalogue and self.runner.adapter.code_for_state:
-            self._to_follow = program
-        return program
-
-    @property
-    def _sweeps(self) -> bool:
-        if not self.runner.contract.sweep_words:
-            return self._draws_catalogue and bool(backend_sweep.programs(self.runner.contract, 0))
-        return self._vocabulary == "full" or bool(self._references)
-
     def sweep(self, seed: int) -> Iterator[Program]:
-        short = self._quick and not self._references
-        sweeps, whole = self._sweeps, bool(self.runner.contract.sweep_words)
-        while sweeps and not (short and self._progress.done >= self._required()):
-            if (program := self._progress.next(partial(self._plan_sweep, seed))) is None:
-                return
-            trains = whole and any(isinstance(op, ops.Train) for op in program.operations)
-            yield self._followed(program := self.in_fast_mode(program) if trains else program)
+        source, is_whole = self.source_of_programs, bool(self.runner.contract.sweep_words)
+        planning = partial(source.planned, seed)
+        while source.goes_on_sweeping() and (program := source.progress.next(planning)):
+            trains = is_whole and any(isinstance(op, ops.Train) for op in program.operations)
+            yield (program := self.in_fast_mode(program) if trains else program)
             if self._refusal and self._refusal[0] == program:
-                self._progress.refused(*self._refusal)
-
-    def _plan_sweep(self, seed: int) -> list[Program]:
-        if self._references:
-            own = self._own()
-            return sweep.of_user_classes(own.added_to(own.fair_part_of(self.runner.contract)), seed)
-        programs, set_aside = self.sweep_of_release(seed)
-        self._progress.set_aside += set_aside
-        if self.earlier and self.earlier.code:
-            files = self._progress.reach.files(self.runner)
-            programs.sort(key=reach.urgency(files, self.earlier.code))
-        return programs
+                source.progress.refused(*self._refusal)
 
     def examine(self, program: Program, *, fresh: bool = False) -> Examination:
         self._coverage.add(program)
@@ -165,9 +103,7 @@ class Target(FrameworkSubject):
 
     def _examine(self, program: Program, *, twins: bool) -> Examination:
         contract = self.require_support(program)
-        follows, self._to_follow = program is self._to_follow, None
-        with self._progress.reach.following(self.runner, program) if follows else nullcontext():
-            history = self.runner.run(program)
+        history = self.runner.run(program)
         end = history.events[-1]
         if end.error and not no_crash.is_refusal(end):
             our_slip = is_in_repair(end.error) or (end.error.reading and is_ours(end.error))
@@ -262,9 +198,7 @@ class Target(FrameworkSubject):
         return replace(failure, kind="hazard") if foretold else failure
 
     def concerns(self, program: Program) -> bool:
-        if self._references:
-            return any(part.from_user for part in program.parts)
-        return self._vocabulary == "full" or words.of_program(program) <= strategies.BASIC_WORDS
+        return self.source_of_programs.concerns(program)
 
     def repaired(self, edits: Sequence[SourceEdit]) -> AbstractContextManager[None]:
         return self.runner.repaired(edits)
@@ -290,39 +224,18 @@ class Target(FrameworkSubject):
             name for oracle in oracles.supported(contract) for name in oracles.checks_of(oracle)
         ]
         named_checks = dict.fromkeys(names, 0) | result.named_checks
-        errors = (*result.errors, *self._own().problems, *self._never_resumed())
-        reached = self._progress.reach
-        notes = (*result.notes, *self._progress.notes() * self._sweeps, *reached.notes())
+        source = self.source_of_programs
+        errors, notes = (*result.errors, *source.errors()), (*result.notes, *source.notes())
         update = {"named_checks": named_checks, "errors": errors, "notes": notes}
-        result = result.model_copy(update=update | {"code": tuple(reached.coverage())})
-        if self._vocabulary == "basic" or not result.programs:
+        result = result.model_copy(update=update)
+        if source.vocabulary == "basic" or not result.programs:
             return result
         # The main route is the default, so no program has it among its features.
         gaps = self._coverage.gaps(contract.vocabulary - {f"route={contract.routes[0].name}"})
         if idle := [name for name, count in named_checks.items() if not count]:
             gaps.append(idle_checks(idle))
         failed = [f"Did not run: {what}: {why}" for what, why in sorted(self._unbuildable.items())]
-        return result.model_copy(
-            update={
-                "not_checked": (*gaps, *failed, *self._left_out(), *self._progress.not_checked())
-            }
-        )
-
-    def _never_resumed(self) -> list[str]:
-        own = self._own()
-        missed = [e.part.kind for e in [*own.layers, *own.algorithms]][self._progress.done :]
-        names = ", ".join(kind.removeprefix(USER_PREFIX) for kind in missed)
-        return [f"The time was up before the turn of {names}. Give the search more time."] * bool(
-            missed
-        )
-
-    def _left_out(self) -> list[str]:
-        if self._references:
-            return []
-        if not self._draws_catalogue:
-            return ["Drawing the release's other classes at random needs --budget or --programs."]
-        names = ", ".join(reason.partition(":")[0] for reason in self.runner.catalogue.left_out)
-        return [f"No way was found to call these classes: {names}."] if names else []
+        return result.model_copy(update={"not_checked": (*gaps, *failed, *source.not_checked())})
 
 
 def _is_a_slip(error: Error, program: Program, *, ordinary: bool) -> bool:

@@ -49,7 +49,6 @@ class Reader(FrameworkSubject):
     """Loads recordings and judges what it gets. Where they come from is up to a subclass."""
 
     kind = "upgrade"
-    steered = False
     _unwritten = ""
     """The last error that kept the writer from saving."""
 

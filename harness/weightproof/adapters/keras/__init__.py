@@ -16,15 +16,6 @@ from weightproof.program.plan import Checkpoint, Setup, Step
 from weightproof.program.twin import RATES
 
 MODEL = Code("model")
-CODE_FOR_STATE = {
-    "src/saving/s*.py src/legacy/saving/*.py src/models/cloning.py src/utils/tracking.py": ".*",
-    "src/optimizers/**/*.py src/backend/torch/optimizers/*.py src/random/seed_generator.py": ".*",
-    "src/callbacks/backup*.py src/callbacks/model_checkpoint.py src/callbacks/early*.py": ".*",
-    "src/callbacks/reduce*.py src/callbacks/swap*.py": ".*",
-    "src/layers/**/*.py src/models/*.py src/trainers/trainer.py": (
-        ".*(config|variables?|weights?|lora.*|state_tree|trainable)"
-    ),
-}
 
 
 class Keras(Adapter):
@@ -40,10 +31,8 @@ class Keras(Adapter):
         self.packages = ("keras", backend)
         self.install = f"pip install keras {backend}"
         self.preload = ("tensorflow", "torch._dynamo") if backend == "torch" else ("tensorflow",)
-        self.quick_sweep = 8 if backend == "torch" else 1
+        self.quick_sweep = 40 if backend == "torch" else 1
         self.slowness = {"torch": 2.5, "jax": 3.5}.get(backend, 5)
-        # The backends share this code, and on the others most of the time would go into tracing.
-        self.code_for_state = CODE_FOR_STATE if backend == "torch" else {}
         self.variables = {"KERAS_BACKEND": backend}
         self.runtime = f"{__name__}.runtime.keras3" + ("" if backend == "torch" else f"_{backend}")
 

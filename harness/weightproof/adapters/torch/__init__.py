@@ -93,11 +93,6 @@ LAYOUTS = {
 HAZARDS = {
     "rebind_weight": "Module.load_state_dict, Module.cuda: new parameters need a new optimizer"
 }
-CODE_FOR_STATE = {
-    "optim/*.py amp/grad_scaler.py serialization.py": ".*",
-    "nn/utils/parametrize.py nn/utils/weight_norm.py nn/utils/spectral_norm.py": ".*",
-    "nn/modules/*.py nn/parameter.py": ".*(state_dict|state__|deepcopy__|buffers?|parameters?)",
-}
 GUARDS = [
     Guard("ValueError: Tried to step 65 times", "OneCycleLR: the cycle has `total_steps`, here 64")
 ]
@@ -111,8 +106,7 @@ class Torch(Adapter):
     preload: tuple[str, ...] = ("torch._dynamo",)
     handle = "run"
     public_api = TorchApi
-    quick_sweep = 60
-    code_for_state: Mapping[str, str] = CODE_FOR_STATE
+    quick_sweep = 80
     optimizer_keywords = ("weight_decay",)
     # `Optimizer.__getstate__` keeps only `defaults`, `state` and `param_groups`.
     routes_unfair_to_optimizers = ("deepcopy",)

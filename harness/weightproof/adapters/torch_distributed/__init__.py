@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from types import MappingProxyType
 from typing import get_args
 
 from weightproof.adapters.source import Code, batch, block, call, given, lines, probe
@@ -59,7 +58,6 @@ class TorchDistributed(Torch):
     closing = "finish()"
     quick_sweep = 0
     slowness = 3
-    code_for_state: Mapping[str, str] = MappingProxyType({})
 
     def contract(self, versions: Mapping[str, str]) -> Contract:
         return replace(

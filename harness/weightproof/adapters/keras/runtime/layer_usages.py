@@ -49,6 +49,12 @@ def usage_containers() -> Observations:
                 mapped = keras.tree.map_structure(lambda item: item.name, layer.held)
                 plain = keras.tree.map_structure(lambda item: item.name, kind(layer.held))
                 yield f"a {kind.__name__} as a tree after change {number}", mapped, plain
+                paths = (
+                    keras.tree.flatten_with_path(layer.held),
+                    keras.tree.flatten_with_path(kind(layer.held)),
+                )
+                got, expected = ([f"{path} {item.name}" for path, item in some] for some in paths)
+                yield f"the paths in a {kind.__name__} after change {number}", got, expected
     layer = keras.layers.Layer()
     layer.pair = Pair(keras.Variable(0.0, name="a"), [keras.Variable(0.0, name="b")])
     layer.single = keras.Variable(0.0, name="c")
@@ -80,6 +86,23 @@ def usage_adding_weights() -> Observations:
             layer.trainable = trainable
         names = {name: [variable.name for variable in getattr(layer, name)] for name in lists}
         yield f"the lists with trainable={trainable}", names
+
+
+def usage_spectral_normalization() -> Observations:
+    """`SpectralNormalization`: training scales the kernel down to a largest singular value of 1."""
+    keras.utils.set_random_seed(0)
+    layer, x = keras.layers.SpectralNormalization(keras.layers.Dense(3), 32), values("x", (2, 4), 0)
+    layer(x)
+    before = copied(filled(layer).weights)
+    layer(x, training=False)
+    yield "the weights after a prediction", layer.weights, before
+    layer(x, training=True)
+    yield (
+        "the largest singular value",
+        np.linalg.norm(copied(layer.layer.kernel), 2),
+        np.float32(1),
+        ROUNDING,
+    )
 
 
 def usage_seed_generators() -> Observations:

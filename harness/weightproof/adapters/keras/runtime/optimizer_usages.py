@@ -196,6 +196,8 @@ def usage_callbacks_on_several_optimizers() -> Observations:
         rates = [inner.learning_rate for inner in model.optimizer.optimizers]
         yield f"the rates after {name}", rates, [np.float32(0.015625)] * 3
         yield f"the history with {name}", model.history.history
+        logged = [key for key in model.history.history if key.startswith("learning_rate")]
+        yield f"how many rates {name} logs", len(logged), 3
     model = two_layers(0, for_each_layer(use_ema=True))
     for seed in range(2):
         model.train_on_batch(*batch(seed))

@@ -47,6 +47,8 @@ def usage_layout_of_files(folder: str) -> Observations:
     model.save(f"{folder}/layout.keras")
     for name in ("layout.weights.h5", "layout.h5"):
         yield f"the contents of {name}", contents_of(f"{folder}/{name}")
+    model.save_weights(f"{folder}/layout.weights.json", max_shard_size=2e-7)
+    yield "the index of the shards", json.loads(Path(folder, "layout.weights.json").read_text())
     with zipfile.ZipFile(f"{folder}/layout.keras") as archive:
         yield "the files in the archive", sorted(archive.namelist())
         yield "its metadata", sorted(json.loads(archive.read("metadata.json")))
@@ -92,10 +94,36 @@ def usage_folders_and_assets(folder: str) -> Observations:
             [layer.text for layer in loaded.layers[1:]],
             ["one", "two"],
         )
+    Path(path, "assets").rename(Path(path, "other"))
+    lacking = functools.partial(keras.saving.load_model, path, {"Vocabulary": Vocabulary})
+    yield "a folder that lacks its assets", type(outcome(lacking)).__name__
     plain = fitted(two_layers())
     plain.save(f"{folder}/plain", zipped=False)
     loaded = keras.saving.load_model(f"{folder}/plain")
     yield "a folder without assets", everything(loaded), everything(plain)
+
+
+class TwoArguments(keras.Model):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        self.dense = keras.layers.Dense(2)
+
+    def call(self, x: Any, shift: Any) -> Any:
+        return self.dense(x + shift)
+
+
+class TwoArgumentsAndBuild(TwoArguments):
+    def build(self, x_shape: Any, shift_shape: Any) -> None:
+        self.dense.build(x_shape)
+
+
+def usage_model_with_two_arguments(folder: str) -> Observations:
+    """A subclassed model is built from the shapes of all that it was called with."""
+    for cls in (TwoArgumentsAndBuild, TwoArguments):
+        model, name, (x, shift) = cls(), cls.__name__, batch(0)
+        model(x, shift=shift)
+        loaded = reloaded(filled(model), f"{folder}/two.keras", custom_objects={name: cls})
+        yield f"the weights of {name}", loaded.weights, model.weights
 
 
 def usage_saving_over_a_folder(folder: str) -> Observations:
@@ -150,6 +178,25 @@ def usage_partial_load(folder: str) -> Observations:
     expected = copied(loaded.weights[:2] + model.weights[2:])
     loaded.load_weights(f"{folder}/part.weights.h5", objects_to_skip=loaded.layers[:1])
     yield "objects_to_skip", loaded.weights, expected
+
+
+def usage_weights_of_the_model_itself(folder: str) -> Observations:
+    """Weights that are in no layer are saved too, in each kind of file."""
+    model, loaded = (
+        keras.Sequential([keras.Input((4,)), keras.layers.Dense(4, name="a")]) for _ in range(2)
+    )
+    for one in (model, loaded):
+        one._tracker.unlock()  # as it is in the constructor of a subclass
+        one.add_weight((2,), name="own")
+    filled(model).save(f"{folder}/own.h5")
+    model.save_weights(f"{folder}/own.weights.h5")
+    model.save_weights(f"{folder}/shards.weights.h5", max_shard_size=1e-7)
+    for name, options in [
+        *[(name, {}) for name in ("own.h5", "own.weights.h5", "shards.weights.json")],
+        ("own.h5", {"by_name": True}),
+    ]:
+        filled(loaded, 1).load_weights(f"{folder}/{name}", **options)
+        yield f"the weights from {' '.join([name, *options])}", loaded.weights, model.weights
 
 
 def usage_files_of_keras_2(folder: str) -> Observations:
@@ -210,6 +257,8 @@ def usage_values_in_configs() -> Observations:
             repr(loaded).partition(" at ")[0],
             repr(thing.item() if name == "a scalar" else thing).partition(" at ")[0],
         )
+    config = keras.saving.serialize_keras_object(lambda x: x + 1)
+    yield "a lambda", keras.saving.deserialize_keras_object(config, safe_mode=False)(1), 2
     symbol = keras.KerasTensor((None, 2), "int8")
     loaded = keras.saving.deserialize_keras_object(keras.saving.serialize_keras_object(symbol))
     yield "a symbolic tensor", [loaded.shape, loaded.dtype], [symbol.shape, symbol.dtype]
@@ -263,6 +312,12 @@ def usage_cloning_onto_other_inputs() -> Observations:
             [clone.name, clone.compiled, *(layer.name for layer in clone._layers)],
         )
     yield "the layers that were called", calls, ["first", "second"]
+    shared = keras.layers.Dense(4)
+    inputs = [keras.Input((4,)) for _ in range(3)]
+    inner = [keras.Model(inputs[0], shared(inputs[0])), keras.Sequential([inputs[1], shared])]
+    whole = keras.Model(inputs[2], shared(inner[1](inner[0](inner[1](inner[0](inputs[2]))))))
+    clone = keras.models.clone_model(whole, recursive=True)
+    yield "the weights of a recursive clone that shares", len(clone.weights), len(whole.weights)
 
 
 def usage_configs_with_parts() -> Observations:
