@@ -17,7 +17,7 @@ PRECEDENCE = 6
 def check_usages(history: History, contract: Contract) -> Iterator[Check]:
     for op, _, event in history.each(ops.Usage):
         seen, step = event.views["usage"], event.step.number
-        paths = dict.fromkeys(name.partition("/")[2] for name in seen)
+        paths = dict.fromkeys(name.partition("/")[2] for name in sorted(seen, key=_role))
         promised = {_label(path) for path in paths if f"expected/{path}" in seen}
         for path in (path for path in paths if _label(path) in promised):
             got, expected = seen.get(f"got/{path}"), seen.get(f"expected/{path}")
@@ -29,10 +29,15 @@ def check_usages(history: History, contract: Contract) -> Iterator[Check]:
             yield Violation(
                 op.name,
                 step,
-                f"{path} {contrast(got, expected, types=not limit)}",
+                f"{path}: the value {contrast(got, expected, types=not limit)}",
                 Probe(step, f"got/{path}", "usage"),
                 Near(wanted, limit) if limit else wanted,
             )
+
+
+def _role(name: str) -> str:
+    """What is expected sorts first, since a missing value says more than an unexpected one."""
+    return name.partition("/")[0]
 
 
 def _label(path: str) -> str:

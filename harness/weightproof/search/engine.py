@@ -24,6 +24,7 @@ from weightproof.results.records import (
     summed_resharding,
     summed_survival,
 )
+from weightproof.search.causes import one_for_each_cause
 from weightproof.search.findings import Findings
 from weightproof.search.loop import REDUCTION_ALLOWANCE, SearchLoop, Tally
 from weightproof.search.subject import Subject, SubjectInfo
@@ -255,7 +256,7 @@ class Search:
             (entry, shlex.join(state.info.replay))
             for state in self._states
             if state.info
-            for entry in state.findings.entries
+            for entry in one_for_each_cause(state.findings.entries)
         ]
         results = Results(
             started=self._started,

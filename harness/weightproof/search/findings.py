@@ -33,6 +33,8 @@ class Entry:
     """While it has one, the repair decides which failures are this bug, and no pattern does."""
     details: dict[str, str] = field(default_factory=dict)
     seconds_to_find: float | None = None
+    what_is_wrong: str = ""
+    """For a new one, its error, or else the value that is off and by how much."""
     occurrences: int = 0
     consequences: list[Pattern] = field(default_factory=list)
     """What it leads to. Other bugs can lead there too, so these count only where it shows too."""

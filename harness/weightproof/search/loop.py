@@ -243,6 +243,7 @@ class SearchLoop(Generic[P]):
             witness=witness,
             explanation=self.subject.explain(case.program, case.failure),
             patterns=[Pattern.of(case.failure)],
+            what_is_wrong=case.failure.summary.rpartition(" failed: ")[2],
             seconds_to_find=round(found_after, 1),
         )
         entry.lies_behind(behind)

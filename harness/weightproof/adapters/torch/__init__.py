@@ -112,6 +112,8 @@ class Torch(Adapter):
     routes_unfair_to_optimizers = ("deepcopy",)
 
     def contract(self, versions: Mapping[str, str]) -> Contract:
+        # They are about torch itself, and have been checked against its releases from 2.13 on.
+        has_usages = self.name == "torch" and Version(versions["torch"]).release >= (2, 13)
         return Contract(
             DIALECT,
             frozenset(WORDS),
@@ -123,8 +125,7 @@ class Torch(Adapter):
             guards=GUARDS,
             sweep_words=frozenset({INSPECTED}),
             published="torch",
-            # What they promise has been checked against the releases from this one on.
-            usages=self.usages if Version(versions["torch"]).release >= (2, 13) else {},
+            usages=self.usages if has_usages else {},
         )
 
     def makers(self, setup: Setup) -> dict[str, Code]:

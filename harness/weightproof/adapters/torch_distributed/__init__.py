@@ -69,7 +69,6 @@ class TorchDistributed(Torch):
             hazards=HAZARDS,
             sweep_words=frozenset(),
             published="",
-            usages={},
             # DistributedDataParallel rebuilds its buckets in the order in which gradients came.
             sharding=Sharding(get_args(Parallelism), regrouping=("data", "zero")),
         )
