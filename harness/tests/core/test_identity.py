@@ -10,6 +10,7 @@ from weightproof.program.operations import Load, Program, Save, Train
 from weightproof.program.plan import plan
 from weightproof.program.spec import Layer, ModelSpec
 from weightproof.results.records import Explanation, Witness
+from weightproof.search.causes import one_for_each_cause
 from weightproof.search.findings import Entry, Findings
 from weightproof.search.patterns import Pattern
 from weightproof.search.reduce import Reduction, reduce
@@ -41,6 +42,31 @@ def test_the_order_of_discovery_does_not_decide_how_many_findings_there_are():
     added = findings.add(entry(general))
     assert findings.entries == [added]
     assert findings.match(special) is added
+
+
+def test_a_fault_of_every_run_takes_its_likely_signs_with_it_until_it_is_accepted():
+    setting, loading = (
+        entry(failure("weight", "set_weights")),
+        entry(failure("weight", "load", "save")),
+    )
+    usage, other = entry(failure("lazy", "usage", "usage=lazy")), entry(failure("rate", "route=h5"))
+    usage.explanation = Explanation(summary="a lazy module loads no bias")
+    entries = [usage, loading, other, setting]
+
+    *_, cause = joined = one_for_each_cause(entries)
+    assert [one.id for one in joined] == [other.id, setting.id]
+    assert "a lazy module loads no bias" in cause.details["may also cause"]
+    assert cause.evidence().witness.variants == ()
+
+    setting.status = "known"
+    assert [one.id for one in one_for_each_cause(entries)] == [loading.id, other.id, setting.id]
+
+
+@pytest.mark.parametrize(("error", "count"), [("KeyError: 'eps'", 1), ("KeyError: 'rho'", 2)])
+def test_faults_of_single_classes_are_one_only_if_they_say_the_same(error, count):
+    entries = [entry(failure("slot", f"algorithm={kind}")) for kind in ("Lion", "Lamb")]
+    entries[0].what_is_wrong, entries[1].what_is_wrong = "KeyError: 'eps'", error
+    assert len(one_for_each_cause(entries)) == count
 
 
 def test_a_consequence_is_explained_only_beside_its_cause():

@@ -15,13 +15,15 @@ from weightproof.adapters.reference import Reference
 from weightproof.models import judge
 from weightproof.program import arrays
 from weightproof.program import operations as ops
+from weightproof.program.contract import UsageEntry
 from weightproof.program.history import Error, Event, History
 from weightproof.program.operations import Load, Program, Save, Train
 from weightproof.program.plan import plan
 from weightproof.program.spec import Call, Layer, ModelSpec, OptimizerSpec, Part
 from weightproof.targets import coverage
 
-CONTRACT = replace(Reference().contract({}), published="keras")
+USAGES = {"closure": UsageEntry((), frozenset())}
+CONTRACT = replace(Reference().contract({}), published="keras", usages=USAGES)
 CHECKS = {name: c for oracle in oracles.ORACLES for name, c in oracles.checks_of(oracle).items()}
 
 MODEL = ModelSpec(layers=[Layer(name="l0", options={"use_bias": False})])
@@ -36,7 +38,7 @@ UNITS = "settings:Dense.units = model.layers[0].units"
 X, Y = arrays.batch(0)
 PROBE = arrays.batch(arrays.PROBE_SEED)[0]
 ONE_STEP_FROM_ZERO = 0.0625 * 2 * X.T @ Y / Y.size
-EYE = np.eye(4)
+EYE, CLOSURE = np.eye(4), ops.Usage(name="closure")
 BIAS, BEST_ONLY = "weight/l0.bias", Part(kind="ModelCheckpoint", options={"save_best_only": True})
 
 
@@ -55,7 +57,8 @@ def history(*lines, model=MODEL, optimizer=None, twin=None):
         live |= {name: value for name, value in seen.items() if ":" not in name}
         views = {"live": live, "probe": {"output": 0}}
         for view, name in (key.split(":") for key in seen if ":" in key):
-            views[view] = {name: seen[f"{view}:{name}"]}
+            others = views.get(view, {}) if view == "usage" else {}
+            views[view] = {**others, name: seen[f"{view}:{name}"]}
         views = {view: {n: array(n, v) for n, v in state.items()} for view, state in views.items()}
         events.append(Event(step, views, warnings, error))
     twins = [history(*twin)] * 2 if twin else []
@@ -269,6 +272,11 @@ CASES = {
         0,
         1,
     ),
+    "equivalence/usages": (
+        lambda loss: history({}, (CLOSURE, {"usage:got/loss": loss, "usage:expected/loss": 1})),
+        1,
+        1.0000001,
+    ),
     "replicas/agreement": (
         lambda kernel: history({}, (Train(), {W: 1, f"replicas:{W}": kernel})),
         1,
@@ -305,6 +313,23 @@ def test_only_a_warning_about_what_was_replaced_excuses_ignoring_it(warning, ref
     stale = history({W: 1}, rebinding, (Train(), trained(0)))
     assert bool(looks("reassignment/refusing", stale)) == refused
     assert any(looks("reassignment/using", stale)) != refused
+
+
+@pytest.mark.parametrize(
+    ("seen", "fires"),
+    [
+        ({"got/x": 1.000001, "expected/x": 1, "tolerance/x": 1e-5}, [False]),
+        ({"got/x": 1.001, "expected/x": 1, "tolerance/x": 1e-5}, [True]),
+        ({"got/x": np.nan, "expected/x": np.nan, "tolerance/x": 1e-5}, [True]),
+        ({"got/x": "refused", "expected/x": 1, "tolerance/x": 1e-5}, [True]),
+        ({"got/x[0]": 1, "got/x[1]": 1, "expected/x[0]": 1}, [False, True]),
+        ({"got/x[0]": 1, "expected/x[0]": 1, "expected/x[1]": 1}, [False, True]),
+        ({"got/x": 1}, []),
+    ],
+)
+def test_a_usage_is_held_to_what_it_promises_and_to_no_more(seen, fires):
+    shown = history({}, (CLOSURE, {f"usage:{name}": value for name, value in seen.items()}))
+    assert list(map(bool, looks("equivalence/usages", shown))) == fires
 
 
 def test_a_difference_from_a_twin_that_does_not_repeat_itself_is_no_violation():

@@ -14,7 +14,8 @@ from weightproof.changes.lines import ChangedLines
 from weightproof.changes.source import changed_code
 from weightproof.changes.steering import Steering
 from weightproof.cli import main
-from weightproof.program.operations import Program, Train
+from weightproof.program.contract import UsageEntry
+from weightproof.program.operations import Program, Train, Usage
 from weightproof.program.spec import ModelSpec, OptimizerSpec, Part
 from weightproof.targets.target import Target
 from weightproof.workers.environment import Environment
@@ -57,6 +58,28 @@ def changes(tmp_path):
 )
 def test_statements_are_compared_and_not_their_layout(changes, old, new, expected):
     assert [(code.name, code.lines) for code in changes(old, new)] == expected
+
+
+def test_programs_are_passed_over_only_if_the_builds_differ_in_nothing_but_functions(
+    changes, tmp_path
+):
+    assert ChangedLines(changes("x += 1", "x += 2")).is_all_followed
+    old, new = tmp_path / "old/optim", tmp_path / "new/optim"
+    (new / "kernels.so").write_bytes(b"other")
+    compiled = ChangedLines(changed_code(old, new))
+    assert not compiled.is_all_followed
+    assert "optim/kernels.so" in list(compiled.not_checked())[-1]
+
+    (new / "kernels.so").unlink()
+    (old / "lion.py").write_text(BEFORE + "    def zero_grad(self): pass\n")
+    assert not ChangedLines(changed_code(old, new)).is_all_followed
+
+
+def test_a_usage_that_names_the_changed_function_goes_first(changes):
+    usages = {name: UsageEntry((), frozenset({name})) for name in ("save", "step")}
+    programs = [Program(), *(Program(operations=[Usage(name=name)]) for name in usages)]
+    steering = Steering(ChangedLines(changes("x += 1", "x += 2")), usages)
+    assert list(steering.ordered(programs, iter([Program()])))[1:] == programs[::-1]
 
 
 def test_the_changed_class_and_option_go_first_and_what_never_ran_is_listed(changes):

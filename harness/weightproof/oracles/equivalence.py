@@ -47,7 +47,8 @@ def _label(path: str) -> str:
 def _limit(expected: Array | None, share: Array | None) -> float:
     if expected is None or share is None or expected.dtype.kind != "f":
         return 0.0
-    return float(share * np.abs(expected).max(initial=np.finfo(np.float32).tiny))
+    finite = np.abs(expected[np.isfinite(expected)])
+    return float(share) * max(float(finite.max(initial=0)), float(np.finfo(np.float32).tiny))
 
 
 def _agree(got: Array | None, expected: Array | None, limit: float) -> bool:

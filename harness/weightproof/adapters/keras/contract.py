@@ -170,8 +170,13 @@ OF_EACH_BACKEND = ("steps_per_execution", "stateful_rnn", "metrics", "loss_for_e
 
 def usages(version: str, backend: str, every: Mapping[str, UsageEntry]) -> Mapping[str, UsageEntry]:
     """What they promise has been checked against the releases from 3.15 on."""
-    names = every if backend == "torch" else OF_EACH_BACKEND
-    return {name: every[name] for name in names if Version(version).release >= (3, 15)}
+    release, names = (
+        Version(version).release,
+        list(every if backend == "torch" else OF_EACH_BACKEND),
+    )
+    if backend == "torch" and release < (3, 16):
+        names.remove("steps_per_execution")  # It refuses that in so many words.
+    return {name: every[name] for name in names if release >= (3, 15)}
 
 
 def keras3(version: str, backend: str) -> Contract:

@@ -113,7 +113,7 @@ class Torch(Adapter):
 
     def contract(self, versions: Mapping[str, str]) -> Contract:
         # They are about torch itself, and have been checked against its releases from 2.13 on.
-        has_usages = self.name == "torch" and Version(versions["torch"]).release >= (2, 13)
+        has_usages = self.name == "torch" and Version(versions.get("torch", "0")).release >= (2, 13)
         return Contract(
             DIALECT,
             frozenset(WORDS),
