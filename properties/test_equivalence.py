@@ -3,15 +3,15 @@
 import pytest
 from numpy.testing import assert_equal
 
-from weightproof.program.operations import Fit, Program, Train
+from weightproof.program.operations import Assign, Program, SetWeights
 
 
-@pytest.mark.needs("fit")
-def test_a_fit_of_two_batches_is_two_steps(framework):
-    *_, fitted = framework.run(Program(operations=[Fit(batches=2)]))
-    *_, stepped = framework.run(Program(operations=[Train(steps=2)]))
+@pytest.mark.needs("assign")
+def test_assigning_in_place_gives_what_setting_a_layer_gives(framework):
+    _, assigned = framework.run(Program(operations=[Assign(seed=3)]))
+    _, given = framework.run(Program(operations=[SetWeights(scope="layer", seed=3)]))
 
-    assert_equal(fitted.weights, stepped.weights)
+    assert_equal(assigned.weights, given.weights)
 
 
 @pytest.mark.needs("usage")

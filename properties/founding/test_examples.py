@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -25,13 +26,13 @@ def check(tmp_path, monkeypatch, this_python):
     def run(name, *more):
         pytest.importorskip(BUGS[name][0])
         training = ["python", f"{name}.py", "{dir}", *more]
-        flags = ["--no-resume", "--out", tmp_path]
+        flags = ["--no-resume", "--out", out := tmp_path / "".join([name, *more])]
         if name == "slot_order":
             flags += ["--resume-with", " ".join([*training, "--refactored"])]
         done = subprocess.run(
             [sys.executable, "-m", "weightproof", "check", *flags, "--", *training]
         )
-        findings = json.loads((tmp_path / "results.json").read_text())["findings"]
+        findings = json.loads((out / "results.json").read_text())["findings"]
         return done.returncode, [(found["oracle"], found["details"][0][0]) for found in findings]
 
     return run
@@ -42,5 +43,7 @@ def check(tmp_path, monkeypatch, this_python):
     [pytest.param(n, marks=() if n == "stale_weights" else pytest.mark.nightly) for n in BUGS],
 )
 def test_the_bug_is_caught_and_its_twin_passes(check, name):
-    assert check(name) == (1, [BUGS[name][1:]])
-    assert check(name, "--mended") == (0, [])
+    with ThreadPoolExecutor() as pool:
+        broken, mended = pool.submit(check, name), pool.submit(check, name, "--mended")
+    assert broken.result() == (1, [BUGS[name][1:]])
+    assert mended.result() == (0, [])

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -9,13 +10,14 @@ import pytest
 EXAMPLE = Path(__file__).with_name("language_model.py")
 
 
-@pytest.mark.parametrize(("name", "status"), [("sound", 0), ("forgetful", 1)])
-def test_a_buffer_that_is_left_out_of_the_save_is_named(name, status, tmp_path):
+def test_a_buffer_that_is_left_out_of_the_save_is_named(tmp_path):
     pytest.importorskip("torch")
-    words = ["run", "--target", "torch", "--model", f"{EXAMPLE}:{name}"]
-    done = subprocess.run(
-        [sys.executable, "-m", "weightproof", *words], cwd=tmp_path, capture_output=True, text=True
-    )
 
-    assert done.returncode == status, done.stdout + done.stderr
-    assert ("not saved counts" in " ".join(done.stdout.split())) == bool(status)
+    def search(name):
+        words = ["run", "--target", "torch", "--model", f"{EXAMPLE}:{name}", "--out", name]
+        command = [sys.executable, "-m", "weightproof", *words]
+        done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+        return done.returncode, "not saved counts" in " ".join(done.stdout.split())
+
+    with ThreadPoolExecutor() as pool:
+        assert list(pool.map(search, ["sound", "forgetful"])) == [(0, False), (1, True)]

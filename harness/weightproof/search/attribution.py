@@ -48,6 +48,7 @@ class Repairs(Generic[P]):
         expected = ranked[0].shows_in(failure)
         if not experiment or (expected and ranked[0].occurrences):
             return ranked[:1]
+        program = self.subject.up_to(program, failure)
 
         def cured(entries: Sequence[Entry]) -> bool:
             return not self._shows(program, failure, entries)

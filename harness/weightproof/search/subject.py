@@ -148,6 +148,10 @@ class Subject(ABC, Generic[P]):
         """Like `examine`, but free to skip what cannot show this failure or a cause of it."""
         return self.examine(program)
 
+    def up_to(self, program: P, failure: Failure) -> P:
+        """The program without what comes after a failure, and so cannot have caused it."""
+        return program
+
     def in_fast_mode(self, program: P) -> P:
         """The same program in the mode that runs fastest. If it fails too, that one is reduced."""
         return program

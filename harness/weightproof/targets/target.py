@@ -208,6 +208,11 @@ class Target(FrameworkSubject):
     ) -> dict[str, str]:
         return self.runner.try_repair(edits, beside)
 
+    def up_to(self, program: Program, failure: Failure) -> Program:
+        seen: Observation = failure.violation
+        index = seen.step.index
+        return program if index is None else program.but(operations=program.operations[: index + 1])
+
     def same_failure(self, original: Failure, other: Failure) -> bool:
         return alike(original, other)
 
