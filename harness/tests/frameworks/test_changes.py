@@ -75,6 +75,13 @@ def test_programs_are_passed_over_only_if_the_builds_differ_in_nothing_but_funct
     assert not ChangedLines(changed_code(old, new)).is_all_followed
 
 
+def test_a_change_of_very_many_files_is_named_and_not_followed(changes, monkeypatch):
+    monkeypatch.setattr("weightproof.changes.source.FILES_FOLLOWED", 0)
+    lines = ChangedLines(changes("x += 1", "x += 2"))
+    assert (lines.followed, lines.is_all_followed) == ([], False)
+    assert "1 files of optim" in next(lines.not_checked())
+
+
 def test_a_usage_that_names_the_changed_function_goes_first(changes):
     usages = {name: UsageEntry((), frozenset({name})) for name in ("save", "step")}
     programs = [Program(), *(Program(operations=[Usage(name=name)]) for name in usages)]

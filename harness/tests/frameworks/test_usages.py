@@ -1,5 +1,6 @@
 """Each usage holds on the installed frameworks, and a planted slip makes one fail."""
 
+import re
 from contextlib import ExitStack, closing
 from functools import cache
 
@@ -53,6 +54,11 @@ def test_every_usage_holds_and_repeats_itself_once_the_known_bugs_are_repaired(t
             runs = target.runner.run(program), target.runner.run(program)
             assert runs[0].events[1].views["usage"], usage
             assert list(judge.differences(*runs)) == [], usage
+            # Another process has other addresses and folders, and so would differ from its base.
+            texts = " ".join(
+                str(v) for v in runs[0].events[1].views["usage"].values() if not v.ndim
+            )
+            assert not re.search(" at 0x|weightproof-", texts), usage
 
 
 @pytest.mark.parametrize(

@@ -53,7 +53,8 @@ class ChangedLines:
     def notes(self) -> list[str]:
         if not self.changes:
             return ["No code differs from the base's."]
-        return [f"The programs ran {len(self._runs)} of the {len(self.lines)} changed lines."]
+        told = f"The programs ran {len(self._runs)} of the {len(self.lines)} changed lines."
+        return [told] if self.lines else []
 
     def not_checked(self) -> Iterator[str]:
         missed = [
@@ -64,7 +65,7 @@ class ChangedLines:
         outside = [f"{c.file}:{_ranges(c.lines)}".rstrip(":") for c in self.changes if not c.starts]
         for what, places in {
             "Changed lines that no program ran": missed,
-            "Changes outside Python functions, which cannot be followed": outside,
+            "Changes that were not followed line by line": outside,
         }.items():
             for start in range(0, len(places), FUNCTIONS_LISTED):
                 yield f"{what}: {'; '.join(places[start : start + FUNCTIONS_LISTED])}."

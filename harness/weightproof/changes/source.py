@@ -7,6 +7,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+FILES_FOLLOWED = 150
+"""A larger change, such as a release, points nowhere, and comparing it would take minutes."""
+
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 _CODE = (".py", ".so", ".dylib", ".pyd")
 
@@ -34,17 +37,21 @@ class _Statement(NamedTuple):
 
 def changed_code(old: Path, new: Path) -> list[ChangedCode]:
     """Both are the folders of one package."""
+
+    def differs(path: Path) -> bool:
+        before = old / path.relative_to(new)
+        return path.suffix in _CODE and not (before.is_file() and filecmp.cmp(before, path, False))
+
+    paths = list(filter(differs, sorted(new.rglob("*")))) if old.resolve() != new.resolve() else []
+    if len(paths) > FILES_FOLLOWED:
+        return [ChangedCode(new, f"{len(paths):,} files of {new.name}", "", frozenset())]
     found: list[ChangedCode] = []
-    for path in sorted(new.rglob("*")) if old.resolve() != new.resolve() else ():
-        before, file = old / path.relative_to(new), path.relative_to(new.parent).as_posix()
-        if path.suffix not in _CODE or (before.is_file() and filecmp.cmp(before, path, False)):
-            continue
-        is_python = path.suffix == ".py"
-        found += (
-            _in_file(before, path, file)
-            if is_python
-            else [ChangedCode(path, file, "", frozenset())]
-        )
+    for path in paths:
+        file = path.relative_to(new.parent).as_posix()
+        if path.suffix == ".py":
+            found += _in_file(old / path.relative_to(new), path, file)
+        else:
+            found.append(ChangedCode(path, file, "", frozenset()))
     return found
 
 

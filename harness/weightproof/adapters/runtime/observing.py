@@ -10,6 +10,7 @@ Its parameters say what it is given: a `folder`, or `new_optimizer` or `new_sche
 the program's own and take further options.
 """
 
+import re
 import warnings
 from collections.abc import Mapping
 from typing import Any, Callable, Dict, Iterable, Iterator, Tuple
@@ -33,7 +34,7 @@ def observed(usage: Iterable[Tuple[Any, ...]]) -> Dict[str, Any]:
 
 
 def copied(tree: Any) -> Any:
-    """Nested dicts and lists of NumPy arrays and texts."""
+    """Nested dicts and lists of NumPy arrays, and of texts without the addresses of objects."""
     if isinstance(tree, Mapping):
         return {str(key): copied(item) for key, item in tree.items()}
     if isinstance(tree, (list, tuple)):
@@ -41,7 +42,7 @@ def copied(tree: Any) -> Any:
     if hasattr(tree, "detach"):
         tree = tree.detach().to_dense()
     array = np.array(tree.numpy() if hasattr(tree, "numpy") else tree)
-    return array if array.dtype.kind in "biuf" else str(tree)
+    return array if array.dtype.kind in "biuf" else re.sub(" at 0x[0-9a-f]+", "", str(tree))
 
 
 def by_path(tree: Any, path: str) -> Dict[str, Any]:

@@ -57,7 +57,9 @@ def assertion(
         if probe.view.startswith("snapshot "):
             expression = api.in_snapshot(probe.view.split()[1], probe.name.split("/")[1:])
         comparable = api.exact and not probe.name.startswith("rng/")  # Generators are read at once.
-        return ValueRead(variable, probe, expression, probe.value(history) if comparable else None)
+        value = probe.value(history)
+        comparable &= value is not None and value.dtype.kind != "U"
+        return ValueRead(variable, probe, expression, value if comparable else None)
 
     def compared(variable: str, other: Probe) -> tuple[ValueRead, ...]:
         pair = reading(variable, other), got
@@ -93,8 +95,8 @@ def assertion(
         case np.ndarray() if probe.view == "settings":
             attribute = ValueRead("got", probe, probe.name.partition(" = ")[2])
             return Assertion((attribute,), f"np.testing.assert_equal(got, {expected})")
-        case np.ndarray() if expected.dtype == bool:
-            return Assertion((got,), f"np.testing.assert_equal(got, {expected})")
+        case np.ndarray() if expected.dtype.kind in "bU":
+            return Assertion((got,), f"np.testing.assert_equal(got, {expected.tolist()!r})")
         case np.ndarray():
             return _of_one_element(got, value, Estimate(expected, np.zeros(())), "")
         case Estimate():
@@ -107,7 +109,7 @@ def _of_one_element(
     got: ValueRead, value: Array, wanted: Estimate, comment: str
 ) -> Assertion | None:
     """The element that is furthest off, against a literal."""
-    if value.shape != wanted.value.shape or not value.size:
+    if value.shape != wanted.value.shape or not value.size or value.dtype.kind == "U":
         return None
     value, expected = value.astype(float), wanted.value.astype(float)
     gaps, tolerances = np.abs(value - expected), np.broadcast_to(wanted.tolerance, value.shape)
