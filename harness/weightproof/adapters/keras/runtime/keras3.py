@@ -10,10 +10,11 @@ from typing import Any, Dict, List
 import keras
 
 from weightproof.adapters.keras.runtime.assemblies import assemblies  # noqa: F401
+from weightproof.adapters.keras.runtime.callback_usages import usage_monitored_metrics  # noqa: F401
 from weightproof.adapters.keras.runtime.catalogue import catalogue  # noqa: F401
+from weightproof.adapters.keras.runtime.config_usages import usage_own_functions  # noqa: F401
 from weightproof.adapters.keras.runtime.layer_usages import usage_containers  # noqa: F401
 from weightproof.adapters.keras.runtime.monitoring import course_of_fit  # noqa: F401
-from weightproof.adapters.keras.runtime.optimizer_usages import usage_kinds_of_rate  # noqa: F401
 from weightproof.adapters.keras.runtime.saving_usages import usage_partial_load  # noqa: F401
 from weightproof.adapters.keras.runtime.shelf import spare_parts  # noqa: F401
 from weightproof.adapters.keras.runtime.users import user_layers  # noqa: F401
