@@ -103,6 +103,16 @@ def test_an_optimizer_that_can_take_no_step_is_not_set_aside(target, planned):
     assert failure.error == "KeyError: 'foreach'"
 
 
+def test_an_optimizer_that_refuses_its_own_defaults_is_not_set_aside(target, planned):
+    old = "        loss = None\n"
+    edit = SourceEdit(
+        file="torch/optim/adamax.py", old=old, new="        raise ValueError('No.')\n"
+    )
+    with target.repaired([edit]):
+        [failure] = target.examine(first_with(planned, "Adamax")).failures
+    assert failure.error == "ValueError: No."
+
+
 def test_a_layer_that_slips_in_its_first_step_is_not_taken_for_a_wrong_guess(target, planned):
     old = "return F.prelu(input, self.weight)"
     edit = SourceEdit(file="torch/nn/modules/activation.py", old=old, new="return self.absent_name")

@@ -18,7 +18,7 @@ from weightproof.program.contract import Contract
 from weightproof.program.history import Error, History
 from weightproof.program.operations import Program
 from weightproof.program.plan import plan
-from weightproof.program.spec import ModelSpec
+from weightproof.program.spec import ModelSpec, OptimizerSpec, Part
 from weightproof.program.twin import twin
 from weightproof.results.records import TargetResult
 from weightproof.search.subject import Edit, Examination, Failure, SubjectInfo
@@ -250,6 +250,9 @@ def _is_a_slip(error: Error, program: Program, *, ordinary: bool) -> bool:
         # Nothing in an assembly is guessed. Keras wraps what a first call raises in a RuntimeError.
         refused = refusals.is_deliberate(error) and error.type != "RuntimeError"
         return not (refused or is_ours(error)) and program.model.precision == "float32"
+    at_its_defaults = OptimizerSpec(algorithm=Part(kind=program.optimizer.algorithm.kind))
+    if ordinary and program.optimizer == at_its_defaults:
+        return not is_ours(error)  # Nothing was guessed, so there is nothing to refuse.
     is_guessed = catalogued or program.model.compile_options
     if is_guessed and (refusals.is_deliberate(error) or is_ours(error)):
         return ordinary and error.type in NO_REFUSALS
