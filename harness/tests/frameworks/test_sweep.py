@@ -6,8 +6,9 @@ import pytest
 
 from weightproof.adapters import registry
 from weightproof.known.bugs import SourceEdit
+from weightproof.program.operations import Save
 from weightproof.program.spec import Part
-from weightproof.targets import script
+from weightproof.targets import script, sweep
 from weightproof.targets.target import Target
 from weightproof.workers.environment import Environment
 
@@ -81,7 +82,8 @@ def test_every_assembly_can_take_a_step(target, planned):
 
 def test_an_averaged_model_that_leaves_out_the_buffers_is_caught(target, planned):
     old = "b_swa.detach().copy_(b_model.detach().to(b_swa.device))"
-    program = next(p for p in planned if p.optimizer.ema and len(p.model.layers) > 2)
+    averaging = (p for p in planned if p.optimizer.ema and len(p.model.layers) > 2)
+    program = next(program for program in averaging if Save() in program.operations)
     assert not target.examine(program).failures
     with target.repaired([SourceEdit(file="torch/optim/swa_utils.py", old=old, new="pass")]):
         failures = target.examine(program).failures
@@ -103,14 +105,21 @@ def test_an_optimizer_that_can_take_no_step_is_not_set_aside(target, planned):
     assert failure.error == "KeyError: 'foreach'"
 
 
-def test_an_optimizer_that_refuses_its_own_defaults_is_not_set_aside(target, planned):
+def test_an_optimizer_that_refuses_its_own_defaults_is_not_set_aside(target):
     old = "        loss = None\n"
     edit = SourceEdit(
         file="torch/optim/adamax.py", old=old, new="        raise ValueError('No.')\n"
     )
     with target.repaired([edit]):
-        [failure] = target.examine(first_with(planned, "Adamax")).failures
+        [failure] = target.examine(sweep.around(Part(kind="Adamax"))).failures
     assert failure.error == "ValueError: No."
+
+
+def test_an_assembly_that_the_tested_release_refuses_is_not_set_aside(target, planned):
+    old = "optimizer = optimizer or schedulers[0].optimizer"
+    with target.repaired([SourceEdit(file="torch/optim/lr_scheduler.py", old=old, new="pass")]):
+        [failure] = target.examine(first_with(planned, "WithChainedScheduler")).failures
+    assert "expects all schedulers" in failure.error
 
 
 def test_a_layer_that_slips_in_its_first_step_is_not_taken_for_a_wrong_guess(target, planned):

@@ -91,6 +91,13 @@ def test_a_slip_is_found_and_its_script_shows_it(target_of, name, usage, file, o
     assert script.run(target.runner, source) == 0
 
 
+def test_an_attribute_that_a_usage_misses_is_the_frameworks_fault(target_of):
+    target, old = target_of("torch"), "module.__class__ = param_cls"
+    with target.repaired([SourceEdit(file="torch/nn/utils/parametrize.py", old=old, new="pass")]):
+        [failure] = target.examine(using("parametrizations")).failures
+    assert failure.oracle == "no-crash"
+
+
 @pytest.mark.parametrize("name", ["torch", "torch-distributed", "keras-torch", "keras-jax"])
 def test_no_helper_of_a_usage_takes_the_name_of_another_definition(name):
     statements = set(library._statements(registry.adapter(name).runtime))

@@ -6,6 +6,7 @@ from functools import cache
 from pathlib import Path
 from typing import Literal
 
+from packaging.version import Version
 from pydantic import Json, JsonValue
 
 from weightproof.results import files
@@ -83,6 +84,11 @@ class Bug(Record):
 
 def tested_on(versions: Mapping[str, str]) -> bool:
     return all(TESTED[p] == v.partition("+")[0] for p, v in versions.items() if p in TESTED)
+
+
+def is_older_than_tested(versions: Mapping[str, str]) -> bool:
+    known = ((v, TESTED[package]) for package, v in versions.items() if package in TESTED)
+    return any(Version(version).release < Version(tested).release for version, tested in known)
 
 
 def read(path: Path) -> Bug:

@@ -9,7 +9,7 @@ from functools import partial
 from weightproof import oracles
 from weightproof.adapters.adapter import Adapter
 from weightproof.errors import HarnessFault
-from weightproof.known.bugs import SourceEdit
+from weightproof.known.bugs import SourceEdit, is_older_than_tested
 from weightproof.oracles import no_crash, resume
 from weightproof.oracles.violation import Violation
 from weightproof.program import describe, refusals, words
@@ -109,7 +109,9 @@ class Target(FrameworkSubject):
             our_slip = is_in_repair(end.error) or (end.error.reading and is_ours(end.error))
             if not our_slip and self._never_works(program, history):
                 return Examination()
-            if is_ours(end.error):
+            # A usage is the same in every run, so what it misses has gone from the framework.
+            is_usage = isinstance(end.step.op, ops.Usage) and not end.error.reading
+            if is_ours(end.error) and not is_usage:
                 raise HarnessFault(f"in {describe.sequence(program)}\n{end.error.traceback}")
         judgement = oracles.judge(history, contract, LOCAL_ORACLES)
         if twins and not (judgement.violations or end.error):
@@ -151,7 +153,8 @@ class Target(FrameworkSubject):
         plain = plain.but(model=plain.model.placed_like(end.step.after.model))
         error = end.error if end.step.number == 0 else self.runner.run(plain).events[-1].error
         stock = not any(part.from_user for part in program.parts)
-        if error and stock and _is_a_slip(error, plain, ordinary=ordinary):
+        is_old = is_older_than_tested(self.runner.versions)
+        if error and stock and _is_a_slip(error, plain, ordinary=ordinary, is_old=is_old):
             return False
         if error and model.inspected:
             self._refusal = program, error.headline
@@ -243,12 +246,13 @@ class Target(FrameworkSubject):
         return result.model_copy(update={"not_checked": (*gaps, *failed, *source.not_checked())})
 
 
-def _is_a_slip(error: Error, program: Program, *, ordinary: bool) -> bool:
+def _is_a_slip(error: Error, program: Program, *, ordinary: bool, is_old: bool) -> bool:
     """Whether a first step fails by the framework's own mistake, and not for a wrong guess."""
     catalogued = [part for part in program.parts if part.catalogued]
     if catalogued and all(part.assembled and not part.options for part in catalogued):
-        # Nothing in an assembly is guessed. Keras wraps what a first call raises in a RuntimeError.
-        refused = refusals.is_deliberate(error) and error.type != "RuntimeError"
+        # Nothing in an assembly is guessed, but an old release may lack a piece of it. Keras wraps
+        # what a first call raises in a RuntimeError.
+        refused = is_old and refusals.is_deliberate(error) and error.type != "RuntimeError"
         return not (refused or is_ours(error)) and program.model.precision == "float32"
     at_its_defaults = OptimizerSpec(algorithm=Part(kind=program.optimizer.algorithm.kind))
     if ordinary and program.optimizer == at_its_defaults:
