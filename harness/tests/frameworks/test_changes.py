@@ -130,13 +130,13 @@ def run(*words):
 
 
 SEARCH = "run", "--target", "torch", "--base", "base"
-BUFFERS = "optim/swa_utils.py", "b_swa.detach().copy_(b_model.detach().to(b_swa.device))", "pass"
+UNPICKLING = "nn/modules/upsampling.py", '["recompute_scale_factor"] = True', '["other"] = True'
 
 
 @pytest.mark.nightly
 def test_a_difference_that_no_oracle_knows_is_reported_replayed_and_accepted(checkout, monkeypatch):
     checkout("base")
-    monkeypatch.setenv("PYTHONPATH", checkout("change", *BUFFERS), prepend=os.pathsep)
+    monkeypatch.setenv("PYTHONPATH", checkout("change", *UNPICKLING), prepend=os.pathsep)
     status, text = run(*SEARCH, "--programs", "30")
     [finding] = json.loads(Path("reports/latest/results.json").read_text())["findings"]
     assert (status, finding["oracle"]) == (1, "behaviour")

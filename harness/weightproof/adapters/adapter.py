@@ -113,9 +113,11 @@ class Adapter(Platform, ABC):
         return lines(attempt, "refused = raises(load_damaged)")
 
     def usage(self, op: ops.Usage, step: Step) -> str:
+        return f"seen = observed({self.call_of_usage(op, step)})"
+
+    def call_of_usage(self, op: ops.Usage, step: Step) -> str:
         given = self.makers(step.before) | {"folder": Code("folder")}
-        arguments = (given[name] for name in self.usages[op.name].parameters)
-        return f"seen = observed({call(f'usage_{op.name}', *arguments)})"
+        return call(f"usage_{op.name}", *(given[name] for name in self.usages[op.name].parameters))
 
     @cached_property
     def usages(self) -> Mapping[str, UsageEntry]:

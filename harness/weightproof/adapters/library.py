@@ -93,11 +93,12 @@ def _import_order(line: str) -> tuple[bool, str]:
 
 
 def _names(node: ast.AST) -> frozenset[str]:
-    """The names that occur in a node, other than the parameters of its functions."""
+    """The names that occur in a node, other than the local ones of its functions."""
     own = {node.id} if isinstance(node, ast.Name) else set()
     names = frozenset(own).union(*map(_names, ast.iter_child_nodes(node)))
     if isinstance(node, ast.FunctionDef):
-        return names - {parameter.arg for parameter in node.args.args} | _names(node.args)
+        parameters = {n.arg for n in ast.walk(node.args) if isinstance(n, ast.arg)}
+        return names - parameters - _variables(node) | _names(node.args)
     return names
 
 

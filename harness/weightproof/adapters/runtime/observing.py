@@ -12,7 +12,6 @@ the program's own and take further options.
 
 import re
 import warnings
-from collections.abc import Mapping
 from typing import Any, Callable, Dict, Iterable, Iterator, Tuple
 
 import numpy as np
@@ -35,7 +34,7 @@ def observed(usage: Iterable[Tuple[Any, ...]]) -> Dict[str, Any]:
 
 def copied(tree: Any) -> Any:
     """Nested dicts and lists of NumPy arrays, and of texts without the addresses of objects."""
-    if isinstance(tree, Mapping):
+    if hasattr(tree, "items"):
         return {str(key): copied(item) for key, item in tree.items()}
     if isinstance(tree, (list, tuple)):
         return [copied(item) for item in tree]
@@ -49,7 +48,7 @@ def by_path(tree: Any, path: str) -> Dict[str, Any]:
     if not isinstance(tree, (dict, list)):
         return {path: tree}
     items = tree.items() if isinstance(tree, dict) else enumerate(tree)
-    found = {k: v for key, item in items for k, v in by_path(item, f"{path}[{key}]").items()}
+    found = {k: v for key, item in items for k, v in by_path(item, f"{path}[{key!r}]").items()}
     return found or {path: "empty"}
 
 

@@ -17,7 +17,7 @@ from weightproof.targets.render import processes
 from weightproof.targets.short import rewriting
 from weightproof.targets.short.assertion import ValueRead, assertion
 from weightproof.targets.short.layout import laid_out, remark
-from weightproof.targets.short.tidying import tidy
+from weightproof.targets.short.tidying import drop_annotations, tidy
 
 
 @dataclass(frozen=True)
@@ -35,11 +35,40 @@ def drafts(adapter: Adapter, history: History, violation: Violation) -> Iterator
     ours = all(home.startswith("weightproof.") for home in homes)
     if not (ours and adapter.public_api) or len(processes(adapter, steps)) > 1:
         return
+    if of_usage := _of_usage(adapter, history, violation):
+        yield of_usage
     if not all(adapter.public_api(step.after, {}, True).is_usable for step in steps):
         return
     for exact in [False, True] if _any_weights_will_do(history, violation) else [True]:
         if draft := _Writer(adapter, history, violation, exact).draft():
             yield draft
+
+
+def _of_usage(adapter: Adapter, history: History, violation: Violation) -> Draft | None:
+    """A usage is in public API already, and needs nothing of the program around it."""
+    step, got, expected = history.events[violation.step].step, violation.got, violation.expected
+    if not isinstance(step.op, ops.Usage) or (got and violation.check != "equivalence/usages"):
+        return None
+    running = adapter.call_of_usage(step.op, step)
+    story = f"list({running})"
+    if got:
+        label, bracket, rest = got.name.partition("/")[2].partition("[")
+        index, comparing = bracket + rest, "np.testing.assert_equal(got, expected)"
+        if isinstance(expected, Near) and got.value(history) is not None:
+            limits = f"rtol=0, atol={expected.tolerance:.3g}"
+            comparing = f"np.testing.assert_allclose(got{index}, expected{index}, {limits})"
+        story = lines(
+            f"seen = {{label: copied(shown) for label, *shown in {running}}}",
+            f"got, expected = seen[{label!r}][:2]",
+            comparing,
+        )
+    story = lines("(folder" in running and "folder = tempfile.mkdtemp()", story)
+    drop_annotations(tree := syntax.parse(lines(adapter.library.needed_by(story)[1], story)))
+    source = re.sub(r"(?m)^Observations = .*\n", "", ast.unparse(ast.fix_missing_locations(tree)))
+    imports = adapter.library.imports_for(source, adapter.variables)
+    return Draft(
+        laid_out(f"{imports}\n\n{source}") + "\n", (ValueRead("got", got, None),) if got else ()
+    )
 
 
 def _any_weights_will_do(history: History, violation: Violation) -> bool:

@@ -8,6 +8,7 @@ from typing import Any
 from weightproof.adapters import syntax
 from weightproof.adapters.public import PublicApi
 from weightproof.adapters.source import Code
+from weightproof.program.spec import ASSEMBLED_PREFIX
 
 
 class Expansion(ast.NodeTransformer):
@@ -88,10 +89,13 @@ def without_names(tree: ast.Module) -> None:
     """Drop the names of layers, where nothing refers to them."""
     source = ast.unparse(tree)
     for call in (node for node in ast.walk(tree) if isinstance(node, ast.Call)):
+        needs_name = ast.unparse(call.func).startswith(ASSEMBLED_PREFIX)
         call.keywords = [
             keyword
             for keyword in call.keywords
-            if keyword.arg != "name" or f"get_layer({ast.unparse(keyword.value)})" in source
+            if keyword.arg != "name"
+            or needs_name
+            or f"get_layer({ast.unparse(keyword.value)})" in source
         ]
         match call.args:
             case [ast.Call(ast.Name("OrderedDict"), [], layers)]:

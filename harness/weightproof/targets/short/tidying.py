@@ -19,7 +19,7 @@ Block = list[ast.stmt]
 
 
 def tidy(tree: ast.Module) -> None:
-    _drop_annotations(tree)
+    drop_annotations(tree)
     before = ""
     while before != (before := ast.unparse(ast.fix_missing_locations(tree))):
         _drop_unread_attributes(tree, before)
@@ -30,7 +30,7 @@ def tidy(tree: ast.Module) -> None:
     tree.body = ast.parse(re.sub(r"lambda ([\w, ]+): (\w+)\(\1\)", r"\2", before)).body
 
 
-def _drop_annotations(tree: ast.Module) -> None:
+def drop_annotations(tree: ast.Module) -> None:
     """Of each docstring, only the first line stays."""
     for node in ast.walk(tree):
         if isinstance(node, ast.arg):

@@ -11,8 +11,9 @@ from weightproof.program.arrays import batch, batches, values
 
 
 def filled(model: Any, seed: int = 0) -> Any:
-    for i, weight in enumerate(model.weights):
-        weight.assign(values(str(i), weight.shape, seed))
+    random = np.random.RandomState(seed)
+    for weight in model.weights:
+        weight.assign(random.uniform(-0.8, 0.8, weight.shape))
     return model
 
 

@@ -80,8 +80,9 @@ def usage_group_added_to_a_plateau() -> Observations:
 
 def with_statistics(seed: int) -> Any:
     model = nn.Sequential(nn.Linear(4, 4), nn.BatchNorm1d(4)).double()
-    for name, tensor in model.state_dict().items():
-        tensor.copy_(torch.tensor(values(name, tensor.shape, seed) * 16).abs())
+    torch.manual_seed(seed)
+    for tensor in model.state_dict().values():
+        tensor.copy_(torch.rand(tensor.shape) * 16)
     return model
 
 
