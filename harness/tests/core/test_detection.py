@@ -11,8 +11,9 @@ from weightproof.results.records import ORACLES
 from weightproof.targets.target import Target
 from weightproof.workers.environment import Environment
 
-ON_ONE_RANK = set(ORACLES) - {"replicas"}
-"""The reference has no ranks. `test_sharded.py` plants faults between real ones."""
+ON_ONE_RANK = set(ORACLES) - {"replicas", "equivalence"}
+"""The reference has no ranks and no usages. `test_sharded.py` and `test_usages.py` plant faults for
+those in real frameworks."""
 
 
 @pytest.fixture(scope="module")

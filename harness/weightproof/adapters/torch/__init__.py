@@ -187,7 +187,7 @@ class Torch(Adapter):
         return lines(f"layer = {layer}", f"layer.weight = nn.Parameter({value})")
 
     def rebind_optimizer(self, op: ops.RebindOptimizer, step: Step) -> str:
-        return optimizer_source(step.after.optimizer)
+        return lines(_seeding(step), optimizer_source(step.after.optimizer))
 
     def set_rate(self, op: ops.SetRate, step: Step) -> str:
         return block("for group in run.optimizer.param_groups", f'group["lr"] = {op.rate}')
@@ -225,10 +225,15 @@ class Torch(Adapter):
     def recompile(self, op: ops.Recompile | ops.Freeze | ops.Thaw, step: Step) -> str:
         if op.same_optimizer:
             return "torch.compiler.reset()"
-        return lines("run.model.zero_grad()", training_state(step.after.optimizer))
+        return lines("run.model.zero_grad()", _seeding(step), training_state(step.after.optimizer))
 
     def freeze(self, op: ops.Freeze | ops.Thaw, step: Step) -> str:
         layer = call("layer_of", MODEL, op.layer)
         # An optimizer steps every parameter that has a gradient, frozen or not.
         change = f"{layer}.requires_grad_({isinstance(op, ops.Thaw)}).zero_grad()"
         return lines(change, self.recompile(op, step))
+
+
+def _seeding(step: Step) -> str:
+    """A user's new optimizer may draw as it is made, and must draw the same in the twin."""
+    return "torch.manual_seed(0)" if step.after.optimizer.algorithm.from_user else ""
