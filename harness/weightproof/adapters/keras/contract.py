@@ -169,13 +169,13 @@ OF_EACH_BACKEND = ("steps_per_execution", "stateful_rnn", "metrics", "loss_for_e
 
 
 def usages(version: str, backend: str, every: Mapping[str, UsageEntry]) -> Mapping[str, UsageEntry]:
-    """What they promise has been checked against the releases from 3.15 on."""
+    """What the usages promise has been checked against the releases from 3.15 on."""
     release, names = (
         Version(version).release,
         list(every if backend == "torch" else OF_EACH_BACKEND),
     )
     if backend == "torch" and release < (3, 16):
-        names.remove("steps_per_execution")  # It refuses that in so many words.
+        names.remove("steps_per_execution")  # These releases raise an error for it.
     return {name: every[name] for name in names if release >= (3, 15)}
 
 

@@ -112,7 +112,7 @@ class Torch(Adapter):
     routes_unfair_to_optimizers = ("deepcopy",)
 
     def contract(self, versions: Mapping[str, str]) -> Contract:
-        # They are about torch itself, and have been checked against its releases from 2.13 on.
+        # The usages are about torch itself, and have been checked against it from 2.13 on.
         has_usages = self.name == "torch" and Version(versions.get("torch", "0")).release >= (2, 13)
         return Contract(
             DIALECT,

@@ -42,7 +42,8 @@ def missing() -> List[str]:
     }
     for word in ("swap_ema", "callback=swap_ema", "callback=swap_ema_on_epoch"):
         there[word] = hasattr(keras.callbacks, "SwapEMAWeights")
-    for word in ("usage=adapted_layers", "usage=feature_space"):  # These layers compute in it.
+    # The lookup layers need TensorFlow on every backend.
+    for word in ("usage=adapted_layers", "usage=feature_space"):
         there[word] = importlib.util.find_spec("tensorflow") is not None
     for word in ("usage=several_optimizers", "usage=callbacks_on_several_optimizers"):
         there[word] = hasattr(keras.optimizers, "MultiOptimizer")
